@@ -1,0 +1,104 @@
+"""Timing contestants side by side, and the table of results."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+OURS = "simdlearn"
+
+
+@dataclass
+class Race:
+    """One job on one data set."""
+
+    # Name -> a call that does the whole job. One that raises ImportError shows as skipped.
+    contestants: dict[str, Callable[[], Any]]
+    # The one scorer: a contestant's result -> its accuracy figures, by name.
+    score: Callable[[Any], dict[str, float]] = lambda result: {}
+    # Whether a peer's figures are good enough for its time to count, given ours.
+    qualifies: Callable[[dict[str, float], dict[str, float]], bool] = lambda peer, ours: True
+
+
+@dataclass
+class Result:
+    contestant: str
+    seconds: float | None = None  # None if skipped
+    figures: dict[str, float] = field(default_factory=dict)
+    qualifies: bool = True
+
+
+def best_time(call: Callable[[], Any], budget: float) -> tuple[float, Any]:
+    """The best time for one call, repeating for about `budget` seconds, and the call's result.
+
+    The first call is a warm-up, unless it alone takes five times the budget.
+    """
+    time.sleep(min(budget / 2, 0.15))  # lets the previous contestant's threads stop spinning
+    start = time.perf_counter()
+    result = call()
+    best = time.perf_counter() - start
+    if best > 5 * budget:
+        return best, result
+    deadline, batch = time.perf_counter() + budget, 1
+    while (start := time.perf_counter()) < deadline:
+        for _ in range(batch):
+            call()
+        elapsed = time.perf_counter() - start
+        best = min(best, elapsed / batch)
+        if elapsed < 1e-3:  # too short for the clock
+            batch *= 4
+    return best, result
+
+
+def run_race(race: Race, budget: float, names: Iterable[str], one_thread: bool) -> list[Result]:
+    """Time the named contestants. With `one_thread`, a peer gets its better of one and all."""
+    results = []
+    for name in names:
+        call = race.contestants[name]
+        try:
+            with warnings.catch_warnings():
+                if name != OURS:
+                    warnings.simplefilter("ignore")
+                seconds, output = best_time(call, budget)
+                if one_thread and name != OURS and os.cpu_count() != 1 and seconds < 20 * budget:
+                    with threadpool_limits(1):
+                        seconds = min(seconds, best_time(call, budget)[0])
+        except ImportError:
+            results.append(Result(name))
+        else:
+            results.append(Result(name, seconds, race.score(output)))
+    ours = next(result for result in results if result.contestant == OURS)
+    for result in results:
+        if result is not ours and result.seconds is not None:
+            result.qualifies = bool(race.qualifies(result.figures, ours.figures))
+    return results
+
+
+def format_seconds(seconds: float) -> str:
+    scale, unit = next(
+        (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]),
+        (1e-9, "ns"),
+    )
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def table_row(case: str, contestant: str, duration: str, speedup: str, accuracy: str) -> str:
+    return f"{case:<46}{contestant:<32}{duration:>10}{speedup:>13}  {accuracy}".rstrip()
+
+
+def print_results(case: str, results: list[Result]) -> None:
+    ours = next(result.seconds for result in results if result.contestant == OURS)
+    for result in results:
+        if result.seconds is None:
+            print(table_row(case, result.contestant, "skipped", "", ""))
+        else:
+            speedup = "" if result.contestant == OURS else f"{result.seconds / ours:,.1f}x"
+            accuracy = ", ".join(f"{name} {value:.4g}" for name, value in result.figures.items())
+            accuracy += "" if result.qualifies else " (less accurate)"
+            duration = format_seconds(result.seconds)
+            print(table_row(case, result.contestant, duration, speedup, accuracy), flush=True)
+        case = ""

@@ -1,0 +1,1 @@
+"""The runtime (instruction set and threads), input checks, dot products and progress."""

@@ -1,0 +1,5 @@
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+def dot(a: ArrayLike, b: ArrayLike, /) -> Any: ...

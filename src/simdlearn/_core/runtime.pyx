@@ -1,0 +1,93 @@
+"""The instruction set and the thread team that every other extension shares."""
+
+import os
+
+from cpython.exc cimport PyErr_CheckSignals
+
+import joblib
+
+
+cdef extern from "cpu.h" namespace "simdlearn":
+    Isa best_isa()
+
+cdef extern from "team.h" namespace "simdlearn" nogil:
+    int thread_cap
+    bint run_team "simdlearn::Team::run"(Task, void*, Index, int, int (*)() except -1 nogil)
+
+cdef extern from *:
+    """
+    // threadpoolctl recognises this library by the symbol.
+    extern "C" {
+    #ifdef _WIN32
+    __declspec(dllexport)
+    #else
+    __attribute__((visibility("default")))
+    #endif
+    int simdlearn_thread_limit = 0;
+    }
+    """
+    int simdlearn_thread_limit
+
+ISA_NAMES = ("baseline", "avx2", "avx512")
+
+cdef Isa isa = best_isa()
+
+
+def available_isas():
+    """The instruction sets that this CPU can run, the widest last."""
+    return ISA_NAMES[:<int>best_isa() + 1]
+
+
+def get_isa():
+    return ISA_NAMES[<int>isa]
+
+
+def set_isa(name):
+    global isa
+    if name not in available_isas():
+        raise ValueError(f"SIMDLEARN_ISA is {name!r}, but this CPU runs only {available_isas()}.")
+    isa = <Isa><int>ISA_NAMES.index(name)
+
+
+cdef Isa active_isa() noexcept nogil:
+    return isa
+
+
+def get_thread_limit():
+    """The process-wide limit: the usable physical cores, or fewer if OMP_NUM_THREADS says so."""
+    if simdlearn_thread_limit == 0:  # counting cores starts a process, so not at import
+        cores = joblib.cpu_count(only_physical_cores=True)
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        set_thread_limit(min(int(asked) or cores, cores) if asked.isdecimal() else cores)
+    return simdlearn_thread_limit
+
+
+def set_thread_limit(int n_threads):
+    global simdlearn_thread_limit
+    simdlearn_thread_limit = max(n_threads, 1)
+
+
+def swap_thread_cap(int n_threads):
+    """Cap the loops that this thread starts (0 for no cap), and return the earlier cap."""
+    global thread_cap
+    earlier, thread_cap = thread_cap, n_threads
+    return earlier
+
+
+cpdef int thread_count() except -1:
+    """The threads that a loop started from this thread may use."""
+    cdef int limit = simdlearn_thread_limit or get_thread_limit()
+    return min(limit, thread_cap) if thread_cap else limit
+
+
+cdef int check_signals() except -1 nogil:
+    with gil:
+        return PyErr_CheckSignals()
+
+
+cdef int parallel_for(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil:
+    # An interrupted loop has left its exception set.
+    return 0 if run_team(task, context, n_tasks, n_threads, check_signals) else -1
+
+
+set_isa(os.environ.get("SIMDLEARN_ISA") or available_isas()[<int>best_isa()])

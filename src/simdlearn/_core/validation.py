@@ -1,0 +1,120 @@
+"""Turning what users bring into an array or a canonical sparse matrix, or a clear error."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
+
+from .sparse_structure import check_compressed
+
+REAL_KINDS = "biuf"
+# `to_numpy` makes Python objects of a frame with mixed types. Up to this many cells, trying it
+# costs less than scikit-learn's inspection of the column types.
+SMALL_FRAME_CELLS = 20_000
+
+
+def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
+    """Return X as a non-empty 2-D array, or as CSR or CSC with sorted, distinct indices.
+
+    Arrays keep their real dtype, byte order and strides, and are not copied. Values are not
+    looked at: the caller's first pass notices NaN and infinity and calls `refuse_non_finite`.
+    The estimator's `n_features_in_` and `feature_names_in_` are set if `reset`, else compared.
+    """
+    array, names = _plain_array(X)
+    if array is not None and (estimator is None or _settle_columns(estimator, array, names, reset)):
+        return array
+    if sparse.issparse(X):
+        X = _canonical_sparse(X)
+    elif np.ma.is_masked(X):
+        raise ValueError("Input X has masked entries. Fill or drop them first.")
+    options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
+    if estimator is None:
+        X = check_array(X, input_name="X", **options)
+    else:
+        X = validate_data(estimator, X, reset=reset, **options)
+    if X.dtype.kind == "O":  # a list with None, Decimal or very large integers
+        X = X.astype(np.float64)
+    if X.dtype.kind not in REAL_KINDS:
+        raise ValueError(f"Input X must hold real numbers, but its dtype is {X.dtype}.")
+    return X
+
+
+def result_dtype(X: Any) -> type[np.floating]:
+    """As in scikit-learn, float32 input gives float32 results and all else float64."""
+    return np.float32 if X.dtype.char == "f" else np.float64
+
+
+def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
+    """Raise the error for a pass over X that did not come out finite."""
+    values = X.data if sparse.issparse(X) else X
+    with np.errstate(all="ignore"):
+        extremes = np.array([values.min(initial=0), values.max(initial=0)], dtype=np.float64)
+        assert_all_finite(extremes, estimator_name=estimator_name, input_name="X")
+    raise ValueError("Input X contains infinity or a value too large to compute with.")
+
+
+def _plain_array(X: Any) -> tuple[np.ndarray | None, list[str] | None]:
+    """X and its column names, if it can skip scikit-learn's slow checks."""
+    names = None
+    if type(X) is not np.ndarray:
+        if type(X).__name__ != "DataFrame" or not hasattr(X, "to_numpy"):
+            return None, None
+        n_rows, n_columns = X.shape
+        if n_rows * n_columns > SMALL_FRAME_CELLS:
+            return None, None
+        names = X.columns
+        names = names if isinstance(names, list) else names.tolist()
+        if set(map(type, names)) != {str} or len(set(names)) < n_columns:
+            return None, None
+        X = X.to_numpy()
+    return (X, names) if X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS else (None, None)
+
+
+def _settle_columns(estimator: Any, X: np.ndarray, names: list[str] | None, reset: bool) -> bool:
+    """Record X's columns, or say whether they are the recorded ones."""
+    state = estimator.__dict__
+    if reset:
+        state["n_features_in_"] = X.shape[1]
+        state.pop("feature_names_in_", None)
+        if names is not None:
+            state["feature_names_in_"] = np.array(names, dtype=object)
+        return True
+    known = state.get("feature_names_in_")
+    known_names = None if known is None else list(known)
+    return state.get("n_features_in_") == X.shape[1] and known_names == names
+
+
+def _canonical_sparse(X: Any) -> Any:
+    """Check the indices before SciPy's converters use them, and never write to X."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D input, got a sparse array of shape {X.shape}.")
+    if X.format == "coo":
+        for index, size in zip(X.coords, X.shape, strict=True):
+            if len(index) != len(X.data) or (X.nnz and not 0 <= index.min() <= index.max() < size):
+                raise ValueError(
+                    "The sparse matrix is corrupt: its indices point outside its shape."
+                )
+    elif X.format == "bsr":
+        n_blocks = [size // block for size, block in zip(X.shape, X.blocksize, strict=True)]
+        _indices_are_canonical(X, *n_blocks)
+    if X.format not in ("csr", "csc"):
+        X = X.tocsr()
+    canonical = _indices_are_canonical(X, *(X.shape if X.format == "csr" else X.shape[::-1]))
+    parts = (X.data, X.indices, X.indptr)
+    if (
+        canonical
+        and len(X.data) == len(X.indices) == X.indptr[-1]
+        and X.indices.dtype == X.indptr.dtype in (np.int32, np.int64)
+        and all(part.flags.c_contiguous for part in parts)
+    ):
+        return X
+    X = type(X)(tuple(part.copy() for part in parts), shape=X.shape)
+    X.sum_duplicates()
+    return X
+
+
+def _indices_are_canonical(X: Any, n_major: int, n_minor: int) -> bool:
+    dtype = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+    indptr, indices = (np.ascontiguousarray(part, dtype) for part in (X.indptr, X.indices))
+    return check_compressed(indptr, indices, n_major, n_minor, len(X.data))
