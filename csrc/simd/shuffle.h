@@ -1,0 +1,79 @@
+// Moving values between lanes and widths.
+#pragma once
+
+#include "simd/vector.h"
+
+namespace simdlearn {
+namespace {
+
+// The inverse of widen.
+SIMD_INLINE Vec<float> narrow(Vec<double> low, Vec<double> high) {
+#if defined(__AVX512F__)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#elif defined(__SSE2__)
+    return _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high));
+#else
+    return Vec<float>{float(low[0]), float(low[1]), float(high[0]), float(high[1])};
+#endif
+}
+
+// Transposes the square matrix whose rows are v[0], ..., v[lanes<double> - 1].
+SIMD_INLINE void transpose(Vec<double>* v) {
+#if defined(__AVX512F__)
+    Vec<double> pairs[8], quads[8];
+    for (int i = 0; i < 8; i += 2) {
+        pairs[i] = _mm512_unpacklo_pd(v[i], v[i + 1]);
+        pairs[i + 1] = _mm512_unpackhi_pd(v[i], v[i + 1]);
+    }
+    for (int half = 0; half < 8; half += 4)
+        for (int i = half; i < half + 2; ++i) {
+            quads[i] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 2], 0x88);
+            quads[i + 2] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 2], 0xdd);
+        }
+    for (int i = 0; i < 4; ++i) {
+        v[i] = _mm512_shuffle_f64x2(quads[i], quads[i + 4], 0x88);
+        v[i + 4] = _mm512_shuffle_f64x2(quads[i], quads[i + 4], 0xdd);
+    }
+#elif defined(__AVX2__)
+    const Vec<double> pairs[4] = {_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]),
+                                  _mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3])};
+    for (int i = 0; i < 2; ++i) {
+        v[i] = _mm256_permute2f128_pd(pairs[i], pairs[i + 2], 0x20);
+        v[i + 2] = _mm256_permute2f128_pd(pairs[i], pairs[i + 2], 0x31);
+    }
+#else
+    const Vec<double> first{v[0][0], v[1][0]}, second{v[0][1], v[1][1]};
+    v[0] = first, v[1] = second;
+#endif
+}
+
+// Each lane holds two 16-bit integers; gives their dot product, lane by lane.
+SIMD_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
+#if defined(__AVX512F__)
+    return Vec<int32_t>(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+    return Vec<int32_t>(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#elif defined(__SSE2__)
+    return Vec<int32_t>(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#else
+    auto low = [](Vec<int32_t> v) { return Vec<int32_t>(Vec<uint32_t>(v) << 16) >> 16; };
+    return low(a) * low(b) + (a >> 16) * (b >> 16);
+#endif
+}
+
+// The lower (half = 0) or upper (half = 1) lanes of v, as doubles.
+template <int half>
+SIMD_INLINE Vec<double> widen(Vec<int32_t> v) {
+#if defined(__AVX512F__)
+    return _mm512_cvtepi32_pd(_mm512_extracti32x8_epi32(__m512i(v), half));
+#elif defined(__AVX2__)
+    return _mm256_cvtepi32_pd(_mm256_extracti128_si256(__m256i(v), half));
+#else
+    return Vec<double>{double(v[2 * half]), double(v[2 * half + 1])};
+#endif
+}
+
+}  // namespace
+}  // namespace simdlearn

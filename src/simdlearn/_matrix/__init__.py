@@ -1,0 +1,29 @@
+"""The few operations that solvers ask of X, whatever its storage. `base.Matrix` lists them."""
+
+from typing import Any
+
+import numpy as np
+
+from . import dense_product
+from .base import Matrix, Moments, NotFiniteError
+from .dense import DenseMatrix
+from .sparse import SparseMatrix
+
+__all__ = ["DenseMatrix", "Matrix", "Moments", "NotFiniteError", "SparseMatrix", "as_matrix"]
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Wrap what `check_matrix` returned."""
+    return DenseMatrix(X) if isinstance(X, np.ndarray) else SparseMatrix(X)
+
+
+def affine_map(
+    X: Any, B: np.ndarray, shift: np.ndarray | None, offset: np.ndarray | None, dtype: type
+) -> np.ndarray | None:
+    """(X - shift) @ B + offset, or None if that is not finite. Quick enough for a single row."""
+    if isinstance(X, np.ndarray):
+        return dense_product.product(X, B, shift, None, offset, dtype)
+    try:
+        return as_matrix(X).view(shift).product(B, offset, dtype)
+    except NotFiniteError:
+        return None

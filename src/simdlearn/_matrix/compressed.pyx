@@ -1,0 +1,227 @@
+"""Threaded loops over a checked CSR or CSC matrix with float32 or float64 values."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from simdlearn._core.runtime cimport (
+    Index, Isa, active_isa, parallel_for, thread_count
+)
+from simdlearn._matrix.source cimport aligned, new_bytes, point_at
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "kernels/compressed.h" namespace "simdlearn" nogil:
+    ctypedef struct Compressed:
+        const void* values
+        const void* indices
+        const void* starts
+        bint single, wide
+
+    ctypedef struct Window:
+        Index line, end_line, index, end_index
+
+    cppclass CompressedKernels:
+        void load(Isa)
+        void gather(const Compressed&, Window, const double*, Index, const double*, double*)
+        void scatter(const Compressed&, Window, const double*, Index, double*)
+        void outer(const Compressed&, Window, const double*, Index, double*)
+        void moments(const Compressed&, Window, bint, const double*, const double*, const double*,
+                     double*)
+
+cdef enum:
+    # The least and the most multiply-adds in a task: worth sharing, and quick to answer Ctrl-C.
+    TASK_WORK = 1 << 17
+    LARGEST_TASK_WORK = 1 << 28
+    WANTED_TASKS = 32
+    # Each task sums its lines apart if all the tasks' results together are this much smaller than
+    # the work. Otherwise each thread owns a range of the results, and reads every line.
+    PRIVATE_SUM_SAVING = 16
+    # Stored entries sampled to balance those ranges.
+    BALANCE_SAMPLE = 1024
+
+cdef enum Job:
+    GATHER
+    SCATTER
+    OUTER
+    MOMENTS
+
+cdef struct Loop:
+    Compressed A
+    Job job
+    bint by_line
+    const double* B  # or the weights
+    const double* shift  # or the offset
+    const double* scale
+    double* out
+    Index k, part_size
+    const Index* line_bounds
+    const Index* index_bounds
+    Index n_ranges, first_part
+
+
+cdef void run_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Loop* p = <Loop*>context
+    cdef CompressedKernels kernels
+    cdef Index part = p.first_part + task // p.n_ranges, span = task % p.n_ranges
+    cdef Window window = Window(
+        p.line_bounds[part], p.line_bounds[part + 1], p.index_bounds[span], p.index_bounds[span + 1]
+    )
+    cdef double* out = p.out + part * p.part_size
+    kernels.load(active_isa())
+    if p.job == GATHER:
+        kernels.gather(p.A, window, p.B, p.k, p.shift, out)
+    elif p.job == SCATTER:
+        kernels.scatter(p.A, window, p.B, p.k, out)
+    elif p.job == OUTER:
+        kernels.outer(p.A, window, p.B, p.k, out)
+    else:
+        kernels.moments(p.A, window, p.by_line, p.shift, p.scale, p.B, out)
+
+
+cdef cnp.ndarray aligned_matrix(Index n_rows, Index k):
+    """Rows of eight doubles then lie in one cache line each, which halves the misses."""
+    if k % 4:
+        return np.empty((n_rows, k))
+    cdef cnp.ndarray room = new_bytes(8 * n_rows * k)
+    return np.ndarray((n_rows, k), np.float64, room, aligned(room) - cnp.PyArray_BYTES(room))
+
+
+cdef class Lines:
+    """The rows of a CSR matrix or the columns of a CSC matrix."""
+
+    cdef Compressed A
+    cdef cnp.ndarray values, indices, starts
+    cdef Index n_lines, n_indices, n_stored
+    cdef dict index_ranges
+
+    def __init__(self, values, indices, starts, Index n_indices):
+        self.values, self.indices, self.starts = values, indices, starts
+        self.n_lines, self.n_indices, self.n_stored = len(starts) - 1, n_indices, len(values)
+        self.A = Compressed(
+            cnp.PyArray_DATA(values), cnp.PyArray_DATA(indices), cnp.PyArray_DATA(starts),
+            values.itemsize == 4, indices.itemsize == 8
+        )
+        self.index_ranges = {}
+
+    cdef cnp.ndarray line_bounds(self, Index n_parts):
+        """Runs of lines with equal shares of the stored entries."""
+        cdef cnp.ndarray result = np.empty(n_parts + 1, np.intp)
+        cdef Index* bounds = <Index*>cnp.PyArray_DATA(result)
+        cdef Index part, low = 0, high, middle, start
+        for part in range(n_parts):
+            high = self.n_lines
+            while low < high:
+                middle = (low + high) // 2
+                start = (<int64_t*>self.A.starts)[middle] if self.A.wide else (
+                    (<int32_t*>self.A.starts)[middle]
+                )
+                if start < self.n_stored * part // n_parts:
+                    low = middle + 1
+                else:
+                    high = middle
+            bounds[part] = low
+        bounds[n_parts] = self.n_lines
+        return result
+
+    cdef cnp.ndarray index_bounds(self, Index n_ranges):
+        """Ranges of indices with about equal shares of the stored entries."""
+        if n_ranges not in self.index_ranges:
+            inner = []
+            if n_ranges > 1:
+                spots = np.arange(BALANCE_SAMPLE) * 0.6180339887498949 % 1 * self.n_stored
+                sample = np.sort(self.indices[spots.astype(np.intp)])
+                inner = sample[np.arange(1, n_ranges) * BALANCE_SAMPLE // n_ranges]
+            self.index_ranges[n_ranges] = np.array([0, *inner, self.n_indices], np.intp)
+        return self.index_ranges[n_ranges]
+
+    cdef cnp.ndarray run(self, Loop* p, Index work, bint by_line):
+        """Run the job, and return its parts: arrays of k results for each line or each index."""
+        cdef Index n_results = self.n_lines if by_line else self.n_indices
+        cdef Index n_parts = max(min(work // TASK_WORK, WANTED_TASKS), 1), part
+        cdef Index n_slices = work // LARGEST_TASK_WORK + 1
+        cdef int n_threads = thread_count() if n_parts > 1 else 1
+        cdef bint private = (
+            not by_line and n_slices <= n_parts
+            and PRIVATE_SUM_SAVING * n_parts * n_results * p.k <= work
+        )
+        p.A, p.n_ranges, p.part_size, p.first_part = self.A, 1, n_results * p.k * private, 0
+        if by_line:
+            n_parts = max(n_parts, n_slices)
+        elif not private:  # each result is summed in the order of the lines, however they are cut
+            p.n_ranges, n_parts = min(n_threads, n_parts), n_slices
+        cdef cnp.ndarray out = aligned_matrix((n_parts if private else 1) * n_results, p.k)
+        if p.job != GATHER:
+            out.fill(0)
+        line_bounds, index_bounds = self.line_bounds(n_parts), self.index_bounds(p.n_ranges)
+        p.line_bounds = <Index*>cnp.PyArray_DATA(line_bounds)
+        p.index_bounds = <Index*>cnp.PyArray_DATA(index_bounds)
+        p.out = <double*>cnp.PyArray_DATA(out)
+        with nogil:
+            if by_line or private:
+                parallel_for(run_task, p, n_parts, n_threads)
+            else:
+                for part in range(n_parts):
+                    p.first_part = part
+                    parallel_for(run_task, p, p.n_ranges, n_threads)
+        return out.reshape(n_parts if private else 1, n_results, p.k)
+
+    cdef cnp.ndarray point_at_operand(self, Loop* p, B, Index n_rows):
+        if B.ndim != 2 or len(B) != n_rows:
+            raise ValueError(f"Cannot multiply {n_rows} columns by shape {B.shape}.")
+        cdef cnp.ndarray plain = np.require(B, np.float64, "CA")
+        p.k = plain.shape[1]
+        cdef bint straddles = p.k % 4 == 0 and aligned(plain) != cnp.PyArray_BYTES(plain)
+        if straddles and self.n_stored > 8 * n_rows:
+            plain = aligned_matrix(n_rows, p.k)
+            plain[...] = B
+        p.B = <const double*>cnp.PyArray_DATA(plain)
+        return plain
+
+    def gather(self, B, offset):
+        """L @ B + offset, where L has the lines as rows."""
+        cdef Loop p
+        _alive = self.point_at_operand(&p, B, self.n_indices), point_at(&p.shift, offset, p.k)
+        p.job = GATHER
+        return self.run(&p, (self.n_stored + self.n_lines) * max(p.k, 4), True)[0]
+
+    def scatter(self, B):
+        """L.T @ B."""
+        cdef Loop p
+        _alive = self.point_at_operand(&p, B, self.n_lines)
+        p.job = SCATTER
+        return add_parts(self.run(&p, self.n_stored * max(p.k, 4), False))
+
+    def outer(self, weights):
+        """The lower triangle of L.T @ diag(weights) @ L."""
+        cdef Loop p
+        _alive = point_at(&p.B, weights, self.n_lines)
+        p.job, p.k = OUTER, self.n_indices
+        return add_parts(self.run(&p, 4 * self.n_pairs(), False))
+
+    def n_pairs(self):
+        """The multiply-adds of `outer`."""
+        lengths = np.diff(self.starts).astype(np.int64)
+        return int(lengths @ (lengths + 1)) // 2
+
+    def power_sums(self, bint by_line, shift, scale, weights):
+        """Over each column's stored entries: total weight, sum, sum of squares, largest size."""
+        cdef Loop p
+        cdef Index n_columns = self.n_lines if by_line else self.n_indices
+        _alive = (
+            point_at(&p.B, weights, self.n_indices if by_line else self.n_lines),
+            point_at(&p.shift, shift, n_columns),
+            point_at(&p.scale, scale, n_columns),
+        )
+        p.job, p.k, p.by_line = MOMENTS, 4, by_line
+        parts = self.run(&p, 8 * self.n_stored, by_line)
+        return *add_parts(parts[:, :, :3]).T, parts[:, :, 3].max(axis=0)
+
+
+cdef object add_parts(parts):
+    if len(parts) == 1:
+        return parts[0]
+    with np.errstate(all="ignore"):
+        return parts.sum(axis=0)

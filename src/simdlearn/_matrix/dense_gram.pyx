@@ -1,0 +1,244 @@
+"""Z.T @ Z and column moments of Z = (X - shift) * scale, for a dense X that is read in place."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+from libcpp cimport bool
+
+from simdlearn._core.runtime cimport (
+    Index, Isa, active_isa, ceil_div, parallel_for, thread_count
+)
+from simdlearn._matrix.source cimport Source, aligned, describe_view, new_bytes, point_at
+
+import numpy as np
+
+cnp.import_array()
+
+ctypedef double (*Pack)(const Source&, Index, char*, double*) noexcept nogil
+ctypedef void (*Add)(
+    const Source&, Index, const char*, Index, Index, double*, Index, bool
+) noexcept nogil
+
+cdef extern from "kernels/gram.h" namespace "simdlearn" nogil:
+    cppclass GramKernels[T]:
+        void load(Isa)
+        Index block_rows, panel_columns, panel_bytes
+        Pack pack
+        Add add
+
+    cppclass MomentKernels:
+        void load(Isa)
+        void moments(const Source&, Index, Index, const double*, double*)
+
+ctypedef fused arithmetic:
+    double
+    float
+    int32_t
+
+cdef enum:
+    # Up to this width, each task adds its rows to a Gram matrix of its own. Beyond, those would
+    # not stay in cache, so the threads share packed rows and split one Gram matrix.
+    NARROW = 288
+    # Tasks that own a partial sum: enough to balance many threads, each worth its summing.
+    MAX_PARTS = 32
+    PART_ITEMS = 1 << 15
+    PART_ROWS = 1024
+    # Items that one parallel loop reads, so that no task is slow to answer Ctrl-C.
+    ROUND_ITEMS = 1 << 27
+    # Packed rows that the threads share should stay in the last-level cache.
+    SHARED_BYTES = 8 << 20
+    MIN_SHARED_BLOCKS = 4
+    MAX_SHARED_BLOCKS = 16
+
+cdef struct Gram:
+    Source Z
+    Pack pack
+    Add add
+    Index block_rows, n_panels, block_bytes, stride
+    Index first_block, n_blocks, n_parts  # of this round
+    char* packed
+    double* G
+    double* sums
+    double tolerance
+    bint abandoned
+
+
+cdef void choose_kernels(Gram* g, arithmetic* _) noexcept:
+    cdef GramKernels[arithmetic] kernels
+    kernels.load(active_isa())
+    g.pack, g.add, g.block_rows = kernels.pack, kernels.add, kernels.block_rows
+    g.n_panels = ceil_div(g.Z.n_columns, kernels.panel_columns)
+    g.block_bytes, g.stride = g.n_panels * kernels.panel_bytes, g.n_panels * kernels.panel_columns
+
+
+cdef bint pack_block(Gram* g, Index block, Index slot, Index part) noexcept nogil:
+    cdef char* packed = g.packed + slot * g.block_bytes
+    if g.abandoned or g.pack(g.Z, block, packed, g.sums + part * g.Z.n_columns) > g.tolerance:
+        g.abandoned = True
+    return not g.abandoned
+
+
+cdef void own_rows_task(void* context, Index part, int seat) noexcept nogil:
+    cdef Gram* g = <Gram*>context
+    cdef double* G = g.G + part * g.stride * g.stride
+    cdef Index block, i, j
+    if g.first_block == 0:
+        memset(G, 0, g.stride * g.stride * sizeof(double))
+    for block in range(g.first_block + g.n_blocks * part // g.n_parts,
+                       g.first_block + g.n_blocks * (part + 1) // g.n_parts):
+        if not pack_block(g, block, seat, part):
+            return
+        for i in range(g.n_panels):
+            for j in range(i + 1):
+                g.add(g.Z, block, g.packed + seat * g.block_bytes, i, j, G, g.stride, True)
+
+
+cdef void pack_task(void* context, Index slot, int seat) noexcept nogil:
+    cdef Gram* g = <Gram*>context
+    pack_block(g, g.first_block + slot, slot, slot)
+
+
+cdef void panel_pair_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Gram* g = <Gram*>context
+    cdef Index i = 0, j = task, slot
+    cdef char* packed
+    while j > i:
+        i += 1
+        j -= i
+    for slot in range(g.n_blocks):
+        packed = g.packed + slot * g.block_bytes
+        g.add(g.Z, g.first_block + slot, packed, i, j, g.G, g.stride, False)
+
+
+cdef void mirror_task(void* context, Index task, int seat) noexcept nogil:
+    """Sum the parts of eight rows of the lower triangle, and copy them to the upper."""
+    cdef Gram* g = <Gram*>context
+    cdef Index first = 8 * task, end = min(first + 8, g.Z.n_columns), part, i, j
+    cdef double* row
+    for part in range(1, g.n_parts):
+        for i in range(first, end):
+            row = g.G + i * g.stride
+            for j in range(i + 1):
+                row[j] += row[part * g.stride * g.stride + j]
+    for j in range(end):
+        for i in range(max(first, j + 1), end):
+            g.G[j * g.stride + i] = g.G[i * g.stride + j]
+
+
+cdef object pick_rows(Source* Z, rows):
+    if rows is None:
+        return None
+    cdef cnp.ndarray picks = np.ascontiguousarray(rows, np.intp)
+    if picks.ndim != 1 or (picks.size and not 0 <= picks.min() <= picks.max() < Z.n_rows):
+        raise IndexError("The chosen rows are outside the matrix.")
+    Z.rows, Z.n_rows = <const Index*>cnp.PyArray_DATA(picks), picks.shape[0]
+    return picks
+
+
+cdef Index count_parts(Source* Z) noexcept:
+    return max(min(Z.n_rows * Z.n_columns // PART_ITEMS, Z.n_rows // PART_ROWS, MAX_PARTS), 1)
+
+
+def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolerance=0):
+    """Z.T @ Z and Z's column totals, in float64. Z is the view's `rows`, times `row_scale`.
+
+    `dtype` is the arithmetic within a block of rows. For int16, the result is that of Z rounded,
+    or None if some entry is further than `tolerance` from an integer of at most 2047.
+    """
+    cdef Gram g
+    if transposed and not (rows is None and row_scale is None):
+        raise ValueError("A transposed view takes no choice or scaling of rows.")
+    _alive = describe_view(&g.Z, X, shift, scale, transposed), pick_rows(&g.Z, rows)
+    if not transposed:
+        _row_scale = point_at(&g.Z.row_scale, row_scale, g.Z.n_rows)
+    if dtype is np.int16:
+        choose_kernels(&g, <int32_t*>NULL)
+    elif dtype is np.float32:
+        choose_kernels(&g, <float*>NULL)
+    else:
+        choose_kernels(&g, <double*>NULL)
+    cdef Index d = g.Z.n_columns, n_blocks = ceil_div(g.Z.n_rows, g.block_rows), per_round, n_slots
+    if n_blocks == 0 or d == 0:
+        return np.zeros((d, d)), np.zeros(d)
+    cdef bint narrow = d <= NARROW
+    cdef int n_threads
+    if narrow:
+        g.n_parts, per_round = count_parts(&g.Z), ceil_div(ROUND_ITEMS, d * g.block_rows)
+        n_slots = n_threads = min(thread_count(), g.n_parts)
+        total = new_bytes(g.n_parts * g.stride * g.stride * 8)
+    else:
+        per_round = min(max(SHARED_BYTES // g.block_bytes, MIN_SHARED_BLOCKS), MAX_SHARED_BLOCKS)
+        g.n_parts, n_slots, n_threads = 1, min(per_round & ~1, n_blocks), thread_count()
+        per_round = n_slots
+        total = np.zeros(g.stride * g.stride * 8 + 64, np.uint8)
+    packed = new_bytes(n_slots * g.block_bytes)
+    sums = np.zeros((g.n_parts if narrow else n_slots, d))
+    g.packed, g.G = aligned(packed), <double*>aligned(total)
+    g.sums = <double*>cnp.PyArray_DATA(sums)
+    g.tolerance, g.abandoned, g.first_block = tolerance, False, 0
+    with nogil:
+        while g.first_block < n_blocks and not g.abandoned:
+            g.n_blocks = min(per_round, n_blocks - g.first_block)
+            if narrow:
+                parallel_for(own_rows_task, &g, g.n_parts, n_threads)
+            else:
+                parallel_for(pack_task, &g, g.n_blocks, n_threads)
+                if not g.abandoned:
+                    parallel_for(panel_pair_task, &g, g.n_panels * (g.n_panels + 1) // 2, n_threads)
+            g.first_block += g.n_blocks
+        if not g.abandoned:
+            parallel_for(mirror_task, &g, ceil_div(d, 8), n_threads)
+    if g.abandoned:
+        return None
+    start = <char*>g.G - cnp.PyArray_BYTES(total)
+    G = np.ndarray((d, d), np.float64, total, start, (8 * g.stride, 8))
+    return (G.copy() if narrow else G), add_parts(sums)
+
+
+cdef object add_parts(cnp.ndarray parts):
+    """The sum over the first axis, without NumPy's warnings for NaN and overflow."""
+    cdef double* values = <double*>cnp.PyArray_DATA(parts)
+    cdef Index size = parts.shape[1], part, j
+    for part in range(1, parts.shape[0]):
+        for j in range(size):
+            values[j] += values[part * size + j]
+    return parts[0]
+
+
+cdef struct Moments:
+    Source Z
+    const double* weights
+    double* out
+    Index first_row, n_rows, n_parts
+
+
+cdef void moments_task(void* context, Index part, int seat) noexcept nogil:
+    cdef Moments* m = <Moments*>context
+    cdef MomentKernels kernels
+    cdef Index first = m.n_rows * part // m.n_parts, end = m.n_rows * (part + 1) // m.n_parts
+    kernels.load(active_isa())
+    kernels.moments(
+        m.Z, m.first_row + first, end - first, m.weights, m.out + part * 3 * m.Z.n_columns
+    )
+
+
+def power_sums(X, shift, scale, weights):
+    """Each column's weighted total, weighted total of squares, and largest magnitude."""
+    cdef Moments m
+    _alive = describe_view(&m.Z, X, shift, scale, False), point_at(&m.weights, weights, m.Z.n_rows)
+    cdef Index d = m.Z.n_columns, part, j
+    m.n_parts = max(min(m.Z.n_rows * d // PART_ITEMS, m.Z.n_rows // 128, MAX_PARTS), 1)
+    cdef int n_threads = min(thread_count(), m.n_parts)
+    parts = np.zeros((m.n_parts, 3, d))
+    m.out, m.first_row = <double*>cnp.PyArray_DATA(parts), 0
+    with nogil:
+        while m.first_row < m.Z.n_rows and d > 0:
+            m.n_rows = min(ceil_div(ROUND_ITEMS, d), m.Z.n_rows - m.first_row)
+            parallel_for(moments_task, &m, m.n_parts, n_threads)
+            m.first_row += m.n_rows
+        for part in range(1, m.n_parts):
+            for j in range(2 * d):
+                m.out[j] += m.out[3 * d * part + j]
+            for j in range(2 * d, 3 * d):
+                m.out[j] = max(m.out[j], m.out[3 * d * part + j])
+    return parts[0]

@@ -1,0 +1,190 @@
+"""CSR and CSC matrices, which are centred implicitly."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .base import BLOCK_ITEMS, Matrix, NotFiniteError
+from .compressed import Lines
+from .dense import DenseMatrix
+
+# Dense multiply-adds that take as long as one sparse one, and as making one entry dense.
+SPARSE_PAIR_COST = 40
+DENSIFY_COST = 60
+# Cutting across a matrix's lines reads all of it, so that is done at most this many times.
+MAX_CROSS_CUTS = 8
+# Values between these sizes can be multiplied first and scaled afterwards.
+SAFE_SCALES = 1e-50, 1e50
+
+
+class SparseMatrix(Matrix):
+    """Its arithmetic is always float64."""
+
+    def __init__(self, X: Any, *view: Any) -> None:
+        if X.dtype != np.float64 and X.dtype != np.float32:
+            with np.errstate(over="ignore"):
+                X = _with_values(X, X.data.astype(np.float64))
+        super().__init__(X, *view)
+        self.by_rows = (X.format == "csr") != self.transposed  # whether Z's rows are X's lines
+        self.lines = Lines(X.data, X.indices, X.indptr, self.shape[self.by_rows])
+
+    def product(
+        self, B: np.ndarray, offset: np.ndarray | None = None, dtype: type = np.float64
+    ) -> np.ndarray:
+        if B.ndim != 2 or len(B) != self.shape[1]:
+            raise ValueError(f"Cannot multiply {self.shape[1]} columns by shape {B.shape}.")
+        shift, scale, row = self.shift, self.scale, np.zeros(B.shape[1])
+        with np.errstate(all="ignore"):
+            if self.transposed:
+                out = self._raw_product(B, row)
+                if shift is not None:
+                    out -= np.outer(shift, B.sum(axis=0, dtype=np.float64))
+                if scale is not None:
+                    out *= scale[:, None]
+                if offset is not None:
+                    out += offset
+            else:
+                if scale is not None:
+                    B = B * scale[:, None]
+                if shift is not None:
+                    row -= DenseMatrix(np.asarray(shift)[None]).product(B)[0]
+                out = self._raw_product(B, row if offset is None else row + offset)
+            out = out.astype(dtype, copy=False)
+        if not np.isfinite(out).all():
+            raise NotFiniteError
+        return out
+
+    def _raw_product(self, B: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        if self.by_rows:
+            return self.lines.gather(B, offset)
+        out = self.lines.scatter(B)
+        return np.add(out, offset, out=out) if offset.any() else out
+
+    def gram(
+        self,
+        weights: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
+        dtype: type = np.float64,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if rows is not None:
+            return SparseMatrix(self.X[rows], self.shift, self.scale).gram(weights, None, dtype)
+        n, d = self.shape
+        pairs = self.lines.n_pairs() if self.by_rows else self.X.nnz**2 / n
+        if SPARSE_PAIR_COST * pairs < n * d * (d / 2 + DENSIFY_COST):
+            return self.conditioned._implicit_gram(weights)
+        G, sums, start = np.zeros((d, d)), np.zeros(d), 0
+        for block in self.row_blocks(max(BLOCK_ITEMS // d, d // 2)):
+            dense = DenseMatrix(block.X.toarray(), block.shift, block.scale, self.transposed)
+            end = start + block.shape[0]
+            part = dense.gram(None if weights is None else weights[start:end], None, dtype)
+            G += part[0]
+            sums += part[1]
+            start = end
+        return G, sums
+
+    def _implicit_gram(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        n, d = self.shape
+        shift = np.zeros(self.X.shape[1]) if self.shift is None else self.shift
+        scale = np.ones(self.X.shape[1]) if self.scale is None else self.scale
+        factors = scale**2 if self.transposed else np.ones(n) if weights is None else weights
+        blocks = SparseMatrix(self.X, None, None, self.transposed).row_blocks(n)
+        G, start = np.zeros((d, d)), 0
+        with np.errstate(all="ignore"):
+            for block in blocks:
+                G += block.lines.outer(factors[start : start + block.shape[0]])
+                start += block.shape[0]
+            G += np.tril(G, -1).T
+            if self.transposed:
+                cross = SparseMatrix(self.X).product((factors * shift)[:, None])
+                G -= cross + (cross.T - (factors * shift**2).sum())
+                sums = self.T.product(scale[:, None])[:, 0]
+            else:
+                raw = SparseMatrix(self.X).T.product(factors[:, None])[:, 0]
+                sums = raw - factors.sum() * shift
+                G -= np.outer(shift, raw) + np.outer(sums, shift)
+                G *= np.outer(scale, scale)
+                sums *= scale
+        if not np.isfinite(G.diagonal()).all():
+            raise NotFiniteError
+        return G, sums
+
+    def normal_product(self, B: np.ndarray) -> np.ndarray:
+        return self._transpose.product(self.conditioned.product(B))
+
+    @cached_property
+    def _transpose(self) -> "SparseMatrix":
+        return self.conditioned.T
+
+    @property
+    def conditioned(self) -> "SparseMatrix":
+        """The same Z, in a form in which implicit centring neither cancels nor overflows."""
+        return self._rewritten or self
+
+    @cached_property
+    def _rewritten(self) -> "SparseMatrix | None":
+        # Only a column with no missing entry can have a mean of many times its deviation.
+        X, d = self.X, self.X.shape[1]
+        shift = np.zeros(d) if self.shift is None else self.shift
+        scale = np.ones(d) if self.scale is None else self.scale
+        full = self._full_columns() & (shift != 0)
+        if not full.any() and SAFE_SCALES[0] < scale.min() <= scale.max() < SAFE_SCALES[1]:
+            return None
+        columns = X.indices if X.format == "csr" else np.repeat(np.arange(d), np.diff(X.indptr))
+        with np.errstate(all="ignore"):
+            values = (X.data - np.where(full, shift, 0)[columns]) * scale[columns]
+        rest = np.where(full, 0, shift * scale)
+        return SparseMatrix(_with_values(X, values), rest, None, self.transposed)
+
+    def _full_columns(self) -> np.ndarray:
+        X, (n, d) = self.X, self.X.shape
+        if X.format == "csc":
+            return np.diff(X.indptr) == n
+        full = np.ones(d, bool)
+        for row in (np.diff(X.indptr).argmin(), 0, n // 2, n - 1):  # usually rules out every column
+            full &= np.bincount(X.indices[X.indptr[row] : X.indptr[row + 1]], minlength=d) > 0
+        if not full.any():
+            return full
+        return self.lines.power_sums(False, np.zeros(d), np.zeros(d), None)[0] == n
+
+    def power_sums(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        n, d = self.shape
+        shift = np.zeros(d) if self.shift is None else self.shift
+        scale = np.ones(d) if self.scale is None else self.scale
+        stored, sums, squares, sizes = self.lines.power_sums(
+            not self.by_rows, shift, scale, weights
+        )
+        missing = n - stored
+        if weights is not None:  # the two sums of weights round differently
+            missing = np.where(self._full_columns(), 0, np.maximum(weights.sum() - stored, 0))
+        with np.errstate(all="ignore"):
+            zero = np.where(missing > 0, -shift * scale, 0)
+            return sums + missing * zero, squares + missing * zero**2, np.maximum(sizes, abs(zero))
+
+    def row_blocks(self, n_rows: int) -> Iterator["SparseMatrix"]:
+        """Blocks whose rows are their lines."""
+        n = self.shape[0]
+        if self.by_rows and n_rows >= n:
+            yield self
+            return
+        step = (
+            n_rows if self.by_rows else max(-(-n // MAX_CROSS_CUTS), n * 2**18 // (self.X.nnz + 1))
+        )
+        for start in range(0, n, step):
+            part = slice(start, start + step)
+            if self.transposed:
+                shift, scale = (None if v is None else v[part] for v in (self.shift, self.scale))
+                block = SparseMatrix(self.X[:, part].tocsc(), shift, scale, True)
+            else:
+                block = SparseMatrix(self.X[part].tocsr(), self.shift, self.scale)
+            yield from block.row_blocks(n_rows)
+
+    def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.zeros(self.X.shape[1])
+
+
+def _with_values(X: Any, values: np.ndarray) -> Any:
+    result = type(X)(X.shape)
+    result.data, result.indices, result.indptr = values, X.indices, X.indptr
+    return result
