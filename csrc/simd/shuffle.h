@@ -49,6 +49,22 @@ SIMD_INLINE void transpose(Vec<double>* v) {
 #endif
 }
 
+// The sums of v[0], ..., v[lanes<double> - 1], one in each lane.
+SIMD_INLINE Vec<double> sum_each(const Vec<double>* v) {
+#if defined(__AVX512F__)
+    auto pair = [](Vec<double> a, Vec<double> b) { return _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b); };
+    auto merge = [](Vec<double> a, Vec<double> b) {
+        return _mm512_shuffle_f64x2(a, b, 0x88) + _mm512_shuffle_f64x2(a, b, 0xdd);
+    };
+    return merge(merge(pair(v[0], v[1]), pair(v[2], v[3])), merge(pair(v[4], v[5]), pair(v[6], v[7])));
+#elif defined(__AVX2__)
+    const Vec<double> low = _mm256_hadd_pd(v[0], v[1]), high = _mm256_hadd_pd(v[2], v[3]);
+    return _mm256_permute2f128_pd(low, high, 0x21) + _mm256_blend_pd(low, high, 0xc);
+#else
+    return Vec<double>{v[0][0], v[1][0]} + Vec<double>{v[0][1], v[1][1]};
+#endif
+}
+
 // Each lane holds two 16-bit integers; gives their dot product, lane by lane.
 SIMD_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
 #if defined(__AVX512F__)

@@ -2,8 +2,10 @@
 
 from ._core.config import show_config
 from ._core.dot import dot
+from .linear_model import LogisticRegression
 
 __all__ = [
+    "LogisticRegression",
     "dot",
     "show_config",
 ]

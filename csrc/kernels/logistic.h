@@ -1,0 +1,57 @@
+// A linear classifier over a run of rows: its predictions, or its cross-entropy and derivatives.
+//
+// Two classes share one score a row; more classes have one each. All arithmetic is float64.
+#pragma once
+
+#include "dispatch.h"
+
+namespace simdlearn {
+
+enum class Storage : int { by_rows, by_columns, csr32, csr64 };
+
+struct Design {
+    Storage storage;
+    bool single;  // float32, not float64
+    Index n_rows, n_features;
+    const void* values;
+    Index stride;                  // dense: elements between rows, or between columns
+    const double* shift;           // dense: subtracted from every row, except in predictions
+    const void *indices, *indptr;  // CSR
+};
+
+// Tables with an entry for each feature and score are laid out as the storage reads them best:
+// [score][feature] for dense data, and [feature][score] for CSR.
+struct LinearModel {
+    Index n_scores;
+    const double *coef, *intercept;
+};
+
+struct Targets {
+    const int32_t* labels;
+    const double* weights;  // null for ones
+    double* errors;         // output, [score][row]: probability minus indicator
+};
+
+// Each sum is a table, one entry a score for the intercept, and `sum_padding` spare entries. With
+// weight s, error r and h = p(1 - p), they add up s r x, s h x and s h x^2. The last two may be null.
+constexpr Index sum_padding = 8;
+struct Sums {
+    double *gradient, *first_moment, *second_moment;
+};
+
+enum class Output : int { scores, probabilities, log_probabilities, labels };
+
+// Rows whose scores are held at once. `scratch` has room for two tiles a score.
+constexpr Index max_tile_rows = 1024;
+
+struct LogisticKernels : Dispatched<LogisticKernels> {
+    // Adds rows [first, last) to the sums, and returns their weighted cross-entropy.
+    double (*accumulate)(const Design&, const LinearModel&, const Targets&, Index first, Index last,
+                         const Sums&, double* scratch);
+    // Writes those rows of `out`, whose type is Index for labels and otherwise as `single` says.
+    // Returns whether every score was finite.
+    bool (*predict)(const Design&, const LinearModel&, Index first, Index last, Output, bool single,
+                    void* out, double* scratch);
+};
+
+}  // namespace simdlearn

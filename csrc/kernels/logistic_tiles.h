@@ -1,0 +1,266 @@
+// The two products of a pass, on a tile of rows that stays in cache between them:
+//   score(z)         z[k][i] = sum_j x[i][j] coef[k][j]
+//   add(r, f, table) table[k][j] += sum_i r[k][i] f(x[i][j])
+#pragma once
+
+#include "kernels/logistic.h"
+#include "simd/shuffle.h"
+
+namespace simdlearn {
+namespace {
+
+using V = Vec<double>;
+constexpr int W = lanes<double>;
+
+template <int n>
+struct Count {
+    static constexpr int value = n;
+};
+
+// Calls body(start, Count<size>) on runs that cover [start, n), all but the last of full size.
+template <int size, class Body>
+SIMD_INLINE void in_runs(Index n, Body body, Index start = 0) {
+    for (; start + size <= n; start += size) body(start, Count<size>{});
+    if constexpr (size > 1) in_runs<size - 1>(n, body, start);
+}
+
+struct Identity {
+    template <class X>
+    SIMD_INLINE X operator()(X x) const { return x; }
+};
+
+// Capped, so that a huge value in a row of zero weight does not give NaN.
+struct Square {
+    template <class X>
+    SIMD_INLINE X operator()(X x) const { return min(x * x, 1e308 - X{}); }
+};
+
+// The address may lie outside any array, so it is formed as an integer.
+template <class T>
+SIMD_INLINE void prefetch(const T* from, Index offset) {
+    __builtin_prefetch((const void*)(uintptr_t(from) + uintptr_t(offset) * sizeof(T)), 0, 2);
+}
+
+// A matrix whose lines are contiguous.
+template <class T>
+struct Lines {
+    T* values;
+    Index stride;
+    T* operator[](Index line) const { return values + line * stride; }
+    Lines from(Index line, Index offset = 0) const { return {(*this)[line] + offset, stride}; }
+};
+
+// Dense data is read along its contiguous axis, so each storage order uses both kernels below: one
+// reduces along the lines, and the other across them.
+template <class T, bool by_rows, bool centred>
+struct DenseTile {
+    Lines<const T> lines;
+    Index n_lines, length;
+    const double* shift;
+
+    DenseTile(const Design& X, Index first, Index count)
+        : lines{static_cast<const T*>(X.values) + first * (by_rows ? X.stride : 1), X.stride},
+          n_lines(by_rows ? count : X.n_features),
+          length(by_rows ? X.n_features : count),
+          shift(X.shift) {}
+
+    static Index height(const Design& X, Index n_scores) {
+        const Index row_bytes = X.n_features * Index(sizeof(T));
+        // Rows should stay in the first cache; columns need long runs more than they need that.
+        const Index rows = (by_rows ? 1 << 14 : 1 << 18) / row_bytes / 16 * 16;
+        if (by_rows) return min<Index>(max<Index>(rows, n_scores > 1 ? 32 : 8), 256);
+        return n_scores > 4 ? 256 : min<Index>(max<Index>(rows, 256), max_tile_rows);
+    }
+
+    template <class U>
+    SIMD_INLINE static V read(const U* from, Index count) {
+        return count == W ? load_wide(from) : load_wide_first(from, count);
+    }
+
+    SIMD_INLINE V shifted(Index line, Index at, Index count) const {
+        const V x = read(lines[line] + at, count);
+        if constexpr (!centred) return x;
+        return by_rows ? x - read(shift + at, count) : x - shift[line];
+    }
+
+    // out[k][line] += sum over the line of f(x) by[k]
+    template <class F>
+    void along(Lines<const double> by, Index n_scores, F f, Lines<double> out) const {
+        for (Index first = 0; first < n_lines; first += W) {
+            const Index count = min<Index>(W, n_lines - first);
+            in_runs<3>(n_scores, [&](Index k0, auto run) __attribute__((always_inline)) {
+                constexpr int K = decltype(run)::value;
+                V sums[K][W] = {};
+                auto step = [&](Index at, Index n) __attribute__((always_inline)) {
+                    V factors[K];
+                    for (int k = 0; k < K; ++k) factors[k] = read(by[k0 + k] + at, n);
+#pragma GCC unroll 8
+                    for (int l = 0; l < W; ++l) {
+                        const V x = f(shifted(first + min<Index>(l, count - 1), at, n));
+                        for (int k = 0; k < K; ++k) sums[k][l] += x * factors[k];
+                    }
+                };
+                Index at = 0;
+                for (; at + W <= length; at += W) step(at, W);
+                if (at < length) step(at, (length - at) % W);
+#pragma GCC unroll 3
+                for (int k = 0; k < K; ++k) add_to(out[k0 + k] + first, sum_each(sums[k]), count);
+            });
+        }
+    }
+
+    // out[k] += sum over lines [first, last) of by[k][line] f(x). Meanwhile the memory `ahead`
+    // elements on is fetched, or the bus would idle while this runs from cache.
+    template <class F>
+    void across(Index first, Index last, Lines<const double> by, Index n_scores, F f,
+                Lines<double> out, Index ahead) const {
+        auto strip = [&](Index at, auto width, Index tail) __attribute__((always_inline)) {
+            constexpr int N = decltype(width)::value;
+            in_runs<5>(n_scores, [&](Index k0, auto run) __attribute__((always_inline)) {
+                constexpr int K = decltype(run)::value;
+                V sums[K][N] = {};
+                for (Index line = first; line < last; ++line) {
+                    V x[N];
+                    for (int v = 0; v < N; ++v) {
+                        x[v] = f(shifted(line, at + v * W, v < N - 1 ? W : tail));
+                        if (v * W * sizeof(T) % 64 == 0) prefetch(lines[line], at + v * W + ahead);
+                    }
+                    for (int k = 0; k < K; ++k)
+                        for (int v = 0; v < N; ++v) sums[k][v] += x[v] * by[k0 + k][line];
+                }
+#pragma GCC unroll 5
+                for (int k = 0; k < K; ++k)
+#pragma GCC unroll 4
+                    for (int v = 0; v < N; ++v)
+                        add_to(out[k0 + k] + at + v * W, sums[k][v], v < N - 1 ? W : tail);
+            });
+        };
+        const Index n_vectors = (length + W - 1) / W;
+        in_runs<vector_registers / 8>(n_vectors, [&](Index v, auto width) {
+            const Index tail = length - (v + width.value - 1) * W;
+            tail >= W ? strip(v * W, width, W) : strip(v * W, width, tail % W);
+        });
+    }
+
+    SIMD_INLINE static void add_to(double* to, V v, Index count) {
+        count == W ? store(to, load(to) + v) : store_first(to, load_first(to, count) + v, count);
+    }
+
+    void score(const LinearModel& model, Lines<double> z) const {
+        const Lines<const double> coef{model.coef, by_rows ? length : n_lines};
+        if constexpr (by_rows) {
+            along(coef, model.n_scores, Identity{}, z);
+        } else {
+            const Index group = model.n_scores > 1 ? 16 : 8;  // streams that the memory can follow
+            for (Index j = 0; j < n_lines; j += group)
+                across(j, min(j + group, n_lines), coef, model.n_scores, Identity{}, z,
+                       j + group < n_lines ? group * lines.stride : length - j * lines.stride);
+        }
+    }
+
+    template <class F>
+    void add(Lines<const double> r, Index n_scores, F f, double* table) const {
+        if constexpr (by_rows)
+            across(0, n_lines, r, n_scores, f, {table, length}, n_lines * lines.stride);
+        else
+            along(r, n_scores, f, {table, n_lines});
+    }
+};
+
+// With several scores, vectors run across them, so that one index serves a whole vector.
+template <class T, class I>
+struct SparseTile {
+    const T* values;
+    const I *indices, *indptr;
+    Index count;
+
+    SparseTile(const Design& X, Index first, Index count)
+        : values(static_cast<const T*>(X.values)),
+          indices(static_cast<const I*>(X.indices)),
+          indptr(static_cast<const I*>(X.indptr) + first),
+          count(count) {}
+
+    static Index height(const Design&, Index) { return 32; }
+
+    // Calls body(row, first score, vectors, scores in the last vector).
+    template <class Body>
+    SIMD_INLINE void for_vectors(Index n_scores, Body body) const {
+        for (Index i = 0; i < count; ++i)
+            in_runs<vector_registers == 16 ? 6 : 4>((n_scores + W - 1) / W, [&](Index v, auto run) {
+                body(i, v * W, run, min<Index>(W, n_scores - (v + run.value - 1) * W));
+            });
+    }
+
+    void score(const LinearModel& model, Lines<double> z) const {
+        const Index K = model.n_scores;
+        if (K == 1) {
+            for (Index i = 0; i < count; ++i) {
+                double sums[4] = {};
+                Index e = indptr[i];
+                const Index end = indptr[i + 1];
+                for (; e + 4 <= end; e += 4)
+                    for (int u = 0; u < 4; ++u) sums[u] += values[e + u] * model.coef[indices[e + u]];
+                for (; e < end; ++e) sums[0] += values[e] * model.coef[indices[e]];
+                z[0][i] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            }
+            return;
+        }
+        for_vectors(K, [&](Index i, Index k0, auto run, Index tail) {
+            constexpr int N = decltype(run)::value;
+            V sums[N] = {};
+            for (Index e = indptr[i]; e < indptr[i + 1]; ++e) {
+                const double* coef = model.coef + indices[e] * K + k0;
+                for (int v = 0; v < N - 1; ++v) sums[v] += double(values[e]) * load(coef + v * W);
+                sums[N - 1] += double(values[e]) * load_first(coef + (N - 1) * W, tail);
+            }
+            double scores[N * W];
+            for (int v = 0; v < N; ++v) store(scores + v * W, sums[v]);
+            for (Index k = 0; k < (N - 1) * W + tail; ++k) z[k0 + k][i] += scores[k];
+        });
+    }
+
+    template <class F>
+    void add(Lines<const double> r, Index K, F f, double* table) const {
+        if (K == 1) {
+            for (Index i = 0; i < count; ++i) {
+                const double factor = r[0][i];
+#pragma GCC unroll 4
+                for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e)
+                    table[indices[e]] += factor * f(double(values[e]));
+            }
+            return;
+        }
+        // The last vector spills zeros into the next feature's entries, or into the intercept's
+        // and the padding after them: that is cheaper than a masked store.
+        for_vectors(K, [&](Index i, Index k0, auto run, Index tail) {
+            constexpr int N = decltype(run)::value;
+            double row[N * W] = {};
+            for (Index k = 0; k < (N - 1) * W + tail; ++k) row[k] = r[k0 + k][i];
+            V factors[N];
+            for (int v = 0; v < N; ++v) factors[v] = load(row + v * W);
+            for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e) {
+                double* to = table + indices[e] * K + k0;
+                const double x = f(double(values[e]));
+                for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) + x * factors[v]);
+            }
+        });
+    }
+};
+
+// Calls body with a null pointer to the tile type that reads X.
+template <bool centred, class T, class Body>
+auto with_typed_tile(Storage storage, Body body) {
+    if (storage == Storage::by_rows) return body((DenseTile<T, true, centred>*)nullptr);
+    if (storage == Storage::by_columns) return body((DenseTile<T, false, centred>*)nullptr);
+    if (storage == Storage::csr32) return body((SparseTile<T, int32_t>*)nullptr);
+    return body((SparseTile<T, int64_t>*)nullptr);
+}
+
+template <bool centred, class Body>
+auto with_tile_type(const Design& X, Body body) {
+    return X.single ? with_typed_tile<centred, float>(X.storage, body)
+                    : with_typed_tile<centred, double>(X.storage, body);
+}
+
+}  // namespace
+}  // namespace simdlearn

@@ -1,0 +1,240 @@
+"""The cross-entropy of labelled rows: all that the logistic solvers know of the data."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import as_matrix
+from .logistic_pass import RowPass
+from .logistic_sampling import curvature_sample, probe_rows, usual_values
+
+# A sparse matrix this full is faster dense, and little larger.
+DENSE_ENOUGH = 0.3
+# So is any with this few cells.
+ALWAYS_DENSE_CELLS = 2**15
+# Centring is worth a copy of a sparse matrix's values when an offset is this many spreads.
+FAR_OFFSET = 30
+
+
+class Evaluation(NamedTuple):
+    """Sums over rows, with s the weight, x the shifted row with a 1 for the intercept, r the
+    probability minus the label's indicator, and h = p (1 - p). Arrays are (n_scores, n_terms)."""
+
+    loss: float  # s * cross-entropy
+    gradient: np.ndarray  # s r x
+    first_moment: Any = None  # s h x, if moments were asked for
+    second_moment: Any = None  # s h x^2
+
+
+class LogisticLoss(ABC):
+    """The weighted cross-entropy of the scores `(X - shift) @ w + b`.
+
+    Every operation is a sum over blocks of rows with a small result, and nothing as long as the
+    data crosses this interface. Two classes have one score, and more have one each.
+    """
+
+    n_rows: int
+    n_features: int
+    n_scores: int
+    n_terms: int  # the features, and the intercept if there is one
+    n_stored: int  # values that a pass reads
+    fit_intercept: bool
+    shift: np.ndarray  # a usual value of each feature if centred, or else zeros
+    spread: np.ndarray  # a usual distance from it, for each term
+    class_totals: np.ndarray  # of the weights
+    smallest_weight: float  # of the positive ones
+    n_passes: float  # so far, with those over parts of the data as fractions
+
+    @abstractmethod
+    def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        """One pass. The gradient is not finite if X is not."""
+
+    @abstractmethod
+    def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
+        """An estimate from about `n_rows` rows, in a new array of square blocks: one for each
+        score, or if `coupled` one for all of `coef.ravel()`."""
+
+    @abstractmethod
+    def pass_cost(self) -> float:
+        """A guess at the nanoseconds of `evaluate`, which must not depend on the thread count."""
+
+    @abstractmethod
+    def hessian_cost(self, coupled: bool) -> tuple[float, float]:
+        """Likewise for `hessian`: a fixed part, and a part for each sampled row."""
+
+    def of_features(self, features: np.ndarray) -> "LogisticLoss | None":
+        """The loss with only these features, if that is cheaper to evaluate."""
+        return None
+
+    def of_every(self, step: int) -> "LogisticLoss | None":
+        """The loss on about one row in `step`, with the same shift, if that is cheap to make."""
+        return None
+
+
+def readable(X: Any) -> Any:
+    """What `check_matrix` gave, as CSR or as an array with a contiguous axis, of native floats."""
+    if isinstance(X, np.ndarray):
+        size = X.itemsize
+        if X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned and size in X.strides:
+            return X
+    elif X.format != "csr":
+        return readable(X.tocsr())
+    elif X.dtype.char in "fd" and X.dtype.isnative and X.data.flags.aligned:
+        return X
+    dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+    with np.errstate(over="ignore"):
+        if isinstance(X, np.ndarray):
+            return np.array(X, dtype)
+        return with_values(X, X.data.astype(dtype))
+
+
+def with_values(X: Any, values: np.ndarray) -> Any:
+    result = type(X)(X.shape)
+    result.data, result.indices, result.indptr = values, X.indices, X.indptr
+    return result
+
+
+class Rows(NamedTuple):
+    """What is known of each row besides its features."""
+
+    labels: np.ndarray  # int32, below n_classes
+    weights: np.ndarray | None  # float64
+    class_totals: np.ndarray
+
+    def reweighted(self, weights: np.ndarray | None) -> "Rows":
+        totals = np.bincount(self.labels, weights, len(self.class_totals))
+        return Rows(self.labels, weights, totals.astype(np.float64))
+
+    def subset(self, index: slice | np.ndarray) -> "Rows":
+        weights = None if self.weights is None else np.ascontiguousarray(self.weights[index])
+        labels = np.ascontiguousarray(self.labels[index])
+        return Rows(labels, None, self.class_totals).reweighted(weights)
+
+
+class LocalLoss(LogisticLoss):
+    """Rows in memory. A sparse X has had its shift subtracted already."""
+
+    def __init__(
+        self, X: Any, rows: Rows, shift: np.ndarray, spread: np.ndarray, fit_intercept: bool
+    ) -> None:
+        self.X, self.rows, self.shift, self.spread = X, rows, shift, spread
+        self.fit_intercept, self.class_totals = fit_intercept, rows.class_totals
+        self.dense = isinstance(X, np.ndarray)
+        self.n_rows, self.n_features = X.shape
+        self.n_scores = n_classes if (n_classes := len(rows.class_totals)) > 2 else 1
+        self.row_pass = RowPass(X, rows.labels, rows.weights, shift, self.n_scores, fit_intercept)
+        self.n_terms, self.n_stored = self.row_pass.n_terms, self.row_pass.n_stored
+        self.n_passes = 0.0
+        self._evaluated: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, X: Any, rows: Rows, fit_intercept: bool, centre: bool) -> "LocalLoss":
+        """The loss on what `check_matrix` gave. Only a free intercept can absorb centring."""
+        if not isinstance(X, np.ndarray):
+            cells = X.shape[0] * X.shape[1]
+            if cells <= ALWAYS_DENSE_CELLS or X.nnz >= DENSE_ENOUGH * cells:
+                X = X.toarray()
+        X = readable(X)
+        probes = probe_rows(X.shape[0], rows.weights)
+        if isinstance(X, np.ndarray):
+            return cls(X, rows, *usual_values(X, probes, fit_intercept, centre), fit_intercept)
+        return cls(*_centre_sparse(X, rows, probes, fit_intercept, centre), fit_intercept)
+
+    @cached_property
+    def smallest_weight(self) -> float:  # type: ignore[override]
+        weights = self.rows.weights
+        return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
+
+    def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        loss, sums = self.row_pass(coef, moments)
+        self._evaluated = coef
+        self.n_passes += 1
+        return Evaluation(loss, *sums) if moments else Evaluation(loss, sums[0])
+
+    def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
+        if coef is not self._evaluated:  # the pass keeps each row's errors
+            self.evaluate(coef, False)
+        K, size = self.n_scores, self.n_terms
+        if K == 1 or not coupled:
+            blocks = np.empty((K, size, size))
+            for k in range(K):
+                self._sampled_gram(k, -1, n_rows, blocks[k])
+            return blocks
+        # Each pair of classes adds a term that stays positive semidefinite however it is sampled.
+        H, pair = np.zeros((K, size, K, size)), np.empty((size, size))
+        for k, other in combinations(range(K), 2):
+            self._sampled_gram(k, other, n_rows, pair)
+            H[k, :, k] += pair
+            H[other, :, other] += pair
+            H[k, :, other] = H[other, :, k] = -pair
+        return H.reshape(1, K * size, K * size)
+
+    def _sampled_gram(self, k: int, other: int, n_rows: int, out: np.ndarray) -> None:
+        labels, weights, _ = self.rows
+        picks, weights = curvature_sample(self.row_pass.errors, labels, weights, k, other, n_rows)
+        self.n_passes += len(weights) / self.n_rows
+        if not len(weights):
+            out[:] = 0
+            return
+        p = self.n_features
+        out[:p, :p], sums = (
+            as_matrix(self.X).view(self.shift if self.dense else None).gram(weights, picks)
+        )
+        if self.fit_intercept:
+            out[p, :p] = out[:p, p] = sums
+            out[p, p] = weights.sum()
+
+    def pass_cost(self) -> float:
+        K = self.n_scores
+        if self.dense:
+            return self.n_stored * (0.12 + 0.02 * K) + self.n_rows * K * 0.7
+        return self.n_stored * (0.6 + 0.12 * K) + (self.n_rows + 4 * self.n_terms) * K
+
+    def hessian_cost(self, coupled: bool) -> tuple[float, float]:
+        K, size = self.n_scores, self.n_terms
+        n_grams = K * (K - 1) // 2 if coupled and K > 1 else K
+        fixed, per_row = 15e3 + 1.2 * self.n_rows + size**2, 3 + size * (0.3 + 0.005 * size)
+        if not self.dense:
+            lengths = np.diff(self.X.indptr).astype(np.float64)
+            scattered = (3 * self.n_stored + 0.3 * lengths @ lengths) / self.n_rows
+            fixed, per_row = 200e3 + fixed + 10 * size**2, min(scattered, 3 * per_row)
+        return n_grams * fixed, n_grams * per_row
+
+    def of_features(self, features: np.ndarray) -> "LocalLoss | None":
+        if len(features) > self.n_features / (4 if self.dense else 2):
+            return None
+        spread = self.spread[np.append(features, -1) if self.fit_intercept else features]
+        X = readable(self.X[:, features])
+        return LocalLoss(X, self.rows, self.shift[features], spread, self.fit_intercept)
+
+    def of_every(self, step: int) -> "LocalLoss":
+        part = slice(step // 2, None, step)
+        X = readable(self.X[part])
+        return LocalLoss(X, self.rows.subset(part), self.shift, self.spread, self.fit_intercept)
+
+
+def _centre_sparse(
+    X: Any, rows: Rows, probes: np.ndarray, fit_intercept: bool, centre: bool
+) -> tuple[Any, Rows, np.ndarray, np.ndarray]:
+    """Centre only columns that are far from zero in every row, such as timestamps."""
+    probed = np.zeros((len(probes), X.shape[1]), X.dtype)
+    for line, row in zip(probed, probes, strict=True):
+        stored = slice(X.indptr[row], X.indptr[row + 1])
+        line[X.indices[stored]] = X.data[stored]
+    every_probe = np.arange(len(probes))
+    shift, spread = usual_values(probed, every_probe, fit_intercept, centre)
+    near = np.flatnonzero(shift)
+    far = near[
+        np.abs(shift[near]) > FAR_OFFSET * np.abs(probed[:, near] - shift[near]).mean(axis=0)
+    ]
+    offsets = np.zeros(X.shape[1])
+    if len(far):
+        offsets[far] = shift[far]
+        offsets[np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]] = 0
+    if offsets.any():
+        X = with_values(X, X.data - offsets[X.indices])
+    spread[near] += np.abs(shift[near] - offsets[near])
+    return X, rows, offsets, spread

@@ -1,0 +1,79 @@
+cimport numpy as cnp
+from libc.stdint cimport int32_t
+
+from simdlearn._core.runtime cimport Index, Isa
+
+
+cdef extern from "kernels/logistic.h" namespace "simdlearn" nogil:
+    cdef enum class Storage(int):
+        by_rows
+        by_columns
+        csr32
+        csr64
+
+    cdef enum class Output(int):
+        scores
+
+    cdef struct Design:
+        Storage storage
+        bint single
+        Index n_rows, n_features, stride
+        const void* values
+        const double* shift
+        const void* indices
+        const void* indptr
+
+    cdef struct LinearModel:
+        Index n_scores
+        const double* coef
+        const double* intercept
+
+    cdef struct Targets:
+        const int32_t* labels
+        const double* weights
+        double* errors
+
+    cdef struct Sums:
+        double* gradient
+        double* first_moment
+        double* second_moment
+
+    const Index max_tile_rows, sum_padding
+
+    cppclass LogisticKernels:
+        void load(Isa)
+        double accumulate(Design&, LinearModel&, Targets&, Index, Index, Sums&, double*)
+        bint predict(Design&, LinearModel&, Index, Index, Output, bint, void*, double*)
+
+
+cdef LogisticKernels logistic_kernels() noexcept nogil
+cdef Index describe(object X, Design* design) except -1
+
+
+cdef inline cnp.ndarray new_doubles(Index n):
+    cdef cnp.npy_intp size = n
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, False)
+
+
+cdef inline double* doubles(cnp.ndarray array) noexcept:
+    return <double*>cnp.PyArray_DATA(array)
+
+
+cdef class RowPass:
+    cdef Design design
+    cdef LinearModel model
+    cdef Targets targets
+    cdef readonly Index n_terms, n_stored, n_passes
+    cdef readonly cnp.ndarray errors
+    cdef Index n_scores, n_tasks, task_rows, table_size, n_tables
+    cdef int n_threads
+    cdef object inputs
+    cdef cnp.ndarray workspace, partial_sums
+    cdef const double* coef
+    cdef double* sums
+    cdef double* table
+    cdef double* partial
+    cdef double* losses
+    cdef double* scratch
+
+    cdef double run(self, const double* coef, double* sums, bint moments) except? -1

@@ -1,0 +1,192 @@
+"""One fused, threaded pass over rows in memory: scores, cross-entropy and gradient."""
+
+from libc.string cimport memset
+
+from simdlearn._core.runtime cimport Task, active_isa, ceil_div, parallel_for, thread_count
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    # Multiply-adds in one task: fewer would not repay its private sums and the hand-over.
+    TASK_WORK = 40000
+    # What the exponential and logarithm of one score cost, in multiply-adds.
+    LINK_WORK = 16
+    MAX_TASKS = 64
+    # Stored values that a task reads for each entry of its private sums, at the least.
+    DENSE_VALUES_PER_SUM = 16
+    SPARSE_VALUES_PER_FEATURE = 8
+    # Features in one task of the loops that lay out coefficients and add up the tasks' sums.
+    FEATURE_RUN = 2048
+
+
+cdef LogisticKernels logistic_kernels() noexcept nogil:
+    cdef LogisticKernels kernels
+    kernels.load(active_isa())
+    return kernels
+
+
+cdef Index describe(object X, Design* design) except -1:
+    """Point `design` at X, as `logistic.readable` gives it, and return its stored values' count."""
+    cdef cnp.ndarray values = X if cnp.PyArray_Check(X) else X.data
+    cdef Index size = cnp.PyArray_ITEMSIZE(values)
+    design.values, design.single = cnp.PyArray_DATA(values), size == 4
+    if values is not X:
+        design.n_rows, design.n_features = X.shape
+        design.indices, design.indptr = cnp.PyArray_DATA(X.indices), cnp.PyArray_DATA(X.indptr)
+        design.storage = Storage.csr32 if X.indices.itemsize == 4 else Storage.csr64
+        return values.shape[0]
+    design.n_rows, design.n_features = values.shape[0], values.shape[1]
+    if values.strides[0] == size or values.strides[1] != size and values.shape[1] > 1:
+        design.storage, design.stride = Storage.by_columns, values.strides[1] // size
+    else:
+        design.storage, design.stride = Storage.by_rows, values.strides[0] // size
+    if values.shape[0] == 1 and values.strides[1] == size:
+        design.storage = Storage.by_rows
+    return design.n_rows * design.n_features
+
+
+cdef inline bint is_sparse(const Design* design) noexcept nogil:
+    return design.storage == Storage.csr32 or design.storage == Storage.csr64
+
+
+cdef inline Index table_entry(const Design* X, Index n_scores, Index k, Index j) noexcept nogil:
+    return j * n_scores + k if is_sparse(X) else k * X.n_features + j
+
+
+cdef void lay_out_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Index K = (<RowPass>context).n_scores, n_terms = (<RowPass>context).n_terms, j, k
+    cdef const Design* X = &(<RowPass>context).design
+    cdef const double* coef = (<RowPass>context).coef
+    cdef double* table = (<RowPass>context).table
+    for k in range(K):
+        for j in range(task * FEATURE_RUN, min((task + 1) * FEATURE_RUN, X.n_features)):
+            table[table_entry(X, K, k, j)] = coef[k * n_terms + j]
+
+
+cdef void rows_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Index size = (<RowPass>context).table_size, n_tables = (<RowPass>context).n_tables
+    cdef Index n_rows = (<RowPass>context).task_rows
+    cdef double* own = (<RowPass>context).partial + task * n_tables * size
+    cdef Sums sums = Sums(own, NULL, NULL)
+    if n_tables > 1:
+        sums.first_moment, sums.second_moment = own + size, own + 2 * size
+    memset(own, 0, n_tables * size * sizeof(double))
+    (<RowPass>context).losses[task] = logistic_kernels().accumulate(
+        (<RowPass>context).design, (<RowPass>context).model, (<RowPass>context).targets,
+        task * n_rows, min((task + 1) * n_rows, (<RowPass>context).design.n_rows), sums,
+        (<RowPass>context).scratch + seat * 2 * (<RowPass>context).n_scores * max_tile_rows,
+    )
+
+
+cdef void total_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Index K = (<RowPass>context).n_scores, n_terms = (<RowPass>context).n_terms
+    cdef Index size = (<RowPass>context).table_size, n_tables = (<RowPass>context).n_tables
+    cdef const Design* X = &(<RowPass>context).design
+    cdef Index first = task * FEATURE_RUN, last = min(first + FEATURE_RUN, X.n_features), t, k, j
+    cdef double* total
+    cdef double* out
+    for t in range(n_tables):
+        total = (<RowPass>context).partial + t * size
+        if is_sparse(X):
+            add_tasks(total + first * K, (last - first) * K, context)
+        for k in range(K):
+            out = (<RowPass>context).sums + (t * K + k) * n_terms
+            if not is_sparse(X):
+                add_tasks(total + k * X.n_features + first, last - first, context)
+            for j in range(first, last):
+                out[j] = total[table_entry(X, K, k, j)]
+            if last == X.n_features < n_terms:
+                add_tasks(total + K * last + k, 1, context)
+                out[last] = total[K * last + k]
+
+
+cdef inline void add_tasks(double* total, Index n, void* context) noexcept nogil:
+    cdef Index stride = (<RowPass>context).n_tables * (<RowPass>context).table_size, task, i
+    for task in range(1, (<RowPass>context).n_tasks):
+        for i in range(n):
+            total[i] += total[task * stride + i]
+
+
+cdef class RowPass:
+    """The pass over one matrix. It owns work arrays, so it serves one caller at a time."""
+
+    def __init__(
+        self, X, cnp.ndarray labels, cnp.ndarray weights, cnp.ndarray shift, Index n_scores,
+        bint fit_intercept,
+    ):
+        self.inputs = (X, labels, weights, shift)
+        self.n_stored = describe(X, &self.design)
+        self.design.shift = doubles(shift)
+        cdef Index n = self.design.n_rows, p = self.design.n_features
+        cdef cnp.npy_intp[2] shape = [n_scores, n]
+        self.n_scores = self.model.n_scores = n_scores
+        self.n_terms = p + fit_intercept
+        self.errors = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, False)
+        self.targets.labels = <int32_t*>cnp.PyArray_DATA(labels)
+        self.targets.weights = <double*>NULL if weights is None else doubles(weights)
+        self.targets.errors = doubles(self.errors)
+
+        cdef Index n_tasks = (self.n_stored + LINK_WORK * n) * n_scores // TASK_WORK
+        if is_sparse(&self.design):
+            n_tasks = min(n_tasks, self.n_stored // (SPARSE_VALUES_PER_FEATURE * p))
+        else:
+            n_tasks = min(n_tasks, n // (DENSE_VALUES_PER_SUM * n_scores))
+        self.n_tasks = 1
+        while 2 * self.n_tasks <= min(n_tasks, <Index>MAX_TASKS):  # so that cores get equal shares
+            self.n_tasks *= 2
+        self.task_rows = 16 * ceil_div(n, 16 * self.n_tasks)
+        self.n_tasks = ceil_div(n, self.task_rows)
+        self.n_threads = thread_count()
+
+        self.table_size = 16 * ceil_div((p + 1) * n_scores + sum_padding, 16)
+        cdef Index n_seats = min(self.n_threads, self.n_tasks)
+        self.workspace = new_doubles(
+            self.table_size + self.n_tasks + n_seats * 2 * n_scores * max_tile_rows + 16
+        )
+        self.table = aligned(doubles(self.workspace))
+        self.model.coef, self.model.intercept = self.table, self.table + p * n_scores
+        self.losses = self.table + self.table_size
+        self.scratch = aligned(self.losses + self.n_tasks)
+
+    cdef double run(self, const double* coef, double* sums, bint moments) except? -1:
+        cdef Index p = self.design.n_features, n_runs = ceil_div(p, FEATURE_RUN), k, task
+        cdef double loss = 0
+        self.coef, self.sums, self.n_tables = coef, sums, 3 if moments else 1
+        cdef Index needed = self.n_tasks * self.n_tables * self.table_size + 8
+        if self.partial_sums is None or self.partial_sums.shape[0] < needed:
+            self.partial_sums = new_doubles(needed)
+            self.partial = aligned(doubles(self.partial_sums))
+        for k in range(self.n_scores):
+            self.table[p * self.n_scores + k] = coef[k * (p + 1) + p] if self.n_terms > p else 0
+        with nogil:
+            spread(lay_out_task, <void*>self, n_runs, self.n_threads)
+            parallel_for(rows_task, <void*>self, self.n_tasks, self.n_threads)
+            spread(total_task, <void*>self, n_runs, self.n_threads)
+        for task in range(self.n_tasks):
+            loss += self.losses[task]
+        self.n_passes += 1
+        return loss
+
+    def __call__(self, cnp.ndarray coef, bint moments):
+        """Return the loss, and an array of the gradient and, if asked, the two moments."""
+        if not (
+            cnp.PyArray_ISCARRAY_RO(coef) and cnp.PyArray_TYPE(coef) == cnp.NPY_DOUBLE
+            and cnp.PyArray_SIZE(coef) == self.n_scores * self.n_terms
+        ):
+            coef = np.ascontiguousarray(coef, np.float64).reshape(self.n_scores, self.n_terms)
+        cdef cnp.npy_intp[3] shape = [3 if moments else 1, self.n_scores, self.n_terms]
+        cdef cnp.ndarray sums = cnp.PyArray_EMPTY(3, shape, cnp.NPY_DOUBLE, False)
+        return self.run(doubles(coef), doubles(sums), moments), sums
+
+
+cdef inline double* aligned(double* pointer) noexcept:
+    return <double*>((<size_t>pointer + 63) & ~(<size_t>63))
+
+
+cdef inline int spread(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil:
+    if n_tasks > 1:
+        return parallel_for(task, context, n_tasks, n_threads)
+    task(context, 0, 0)
+    return 0

@@ -1,0 +1,10 @@
+from typing import Any
+
+import numpy as np
+
+SCORES: int
+PROBABILITIES: int
+LOG_PROBABILITIES: int
+LABELS: int
+
+def predict(X: Any, coef: Any, intercept: Any, output: int) -> np.ndarray | None: ...

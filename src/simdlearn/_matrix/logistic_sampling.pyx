@@ -1,0 +1,131 @@
+"""Cheap looks at the rows: each column's usual value, and a sample for the Hessian."""
+
+cimport numpy as cnp
+from cython cimport floating
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, uint64_t
+
+from simdlearn._core.runtime cimport Index
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    N_PROBES = 9
+
+
+cdef inline double median_of_three(double a, double b, double c) noexcept nogil:
+    return max(min(a, b), min(max(a, b), c))
+
+
+cdef void measure_columns(
+    const char* data, Index* offsets, Index step, Index p, bint centre, double* shift,
+    double* spread, floating _type,
+) noexcept nogil:
+    cdef double[N_PROBES] x
+    cdef double largest, second, deviation
+    cdef Index i, j
+    for j in range(p):
+        for i in range(N_PROBES):
+            x[i] = (<const floating*>(data + offsets[i] + j * step))[0]
+        shift[j] = 0 if not centre else median_of_three(
+            median_of_three(x[0], x[3], x[6]),
+            median_of_three(x[1], x[4], x[7]),
+            median_of_three(x[2], x[5], x[8]),
+        )
+        largest = second = 0
+        for i in range(N_PROBES):
+            deviation = fabs(x[i] - shift[j])
+            second, largest = max(second, min(largest, deviation)), max(largest, deviation)
+        spread[j] = second
+
+
+def probe_rows(Index n_rows, cnp.ndarray weights):
+    """A few rows that count, from all over the data."""
+    cdef cnp.npy_intp n_probes = N_PROBES
+    cdef cnp.ndarray rows = cnp.PyArray_EMPTY(1, &n_probes, cnp.NPY_INTP, False)
+    cdef Index* row = <Index*>cnp.PyArray_DATA(rows)
+    cdef const double* weight = NULL
+    if weights is not None:
+        weight = <double*>cnp.PyArray_DATA(weights)
+    cdef Index i, _skipped
+    for i in range(N_PROBES):
+        row[i] = (2 * i + 1) * n_rows // (2 * N_PROBES)
+        for _skipped in range(n_rows if weight else 0):
+            if weight[row[i]] > 0:
+                break
+            row[i] = (row[i] + 1) % n_rows
+    return rows
+
+
+def usual_values(cnp.ndarray X, cnp.ndarray rows, bint fit_intercept, bint centre):
+    """A centre for each column, if asked and otherwise zero, and each term's spread.
+
+    Both are order statistics of the probed rows, which one outlier cannot move. A column that
+    looks constant is given the largest spread, since only too small a one costs time.
+    """
+    cdef cnp.npy_intp p = X.shape[1], n_terms = p + fit_intercept
+    cdef cnp.ndarray shifts = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, False)
+    cdef cnp.ndarray spreads = cnp.PyArray_EMPTY(1, &n_terms, cnp.NPY_DOUBLE, False)
+    cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
+    cdef double* spread = <double*>cnp.PyArray_DATA(spreads)
+    cdef const char* data = <char*>cnp.PyArray_DATA(X)
+    cdef Index[N_PROBES] offsets
+    cdef Index i
+    cdef double widest = 1
+    for i in range(N_PROBES):
+        offsets[i] = (<Index*>cnp.PyArray_DATA(rows))[i] * X.strides[0]
+    if cnp.PyArray_ITEMSIZE(X) == 4:
+        measure_columns[float](data, offsets, X.strides[1], p, centre, shift, spread, 0)
+    else:
+        measure_columns[double](data, offsets, X.strides[1], p, centre, shift, spread, 0)
+    for i in range(p):
+        widest = max(widest, spread[i])
+    for i in range(p):
+        spread[i] = spread[i] or widest
+    if fit_intercept:
+        spread[p] = 1
+    return shifts, spreads
+
+
+cdef inline double uniform(uint64_t i) noexcept nogil:
+    """A fixed number in [0, 1) for each row, with no period that ordered data could match."""
+    i = (i + 1) * 0x9E3779B97F4A7C15ULL
+    i = (i ^ (i >> 32)) * 0xD6E8FEB86659FD93ULL
+    return <Index>(i >> 11) * (1.0 / 9007199254740992.0)
+
+
+def curvature_sample(
+    const double[:, ::1] errors, const int32_t[::1] labels, const double[::1] weights,
+    Index k, Index other, Index n_wanted,
+):
+    """Rows, drawn in proportion to their curvature, and the weights that undo that bias.
+
+    The curvature is s p_k (1 - p_k) if `other` is negative, and otherwise s p_k p_other. The rows
+    are None if all are wanted.
+    """
+    cdef Index n = labels.shape[0], i, n_kept = 0
+    result, picks = np.empty(n), np.empty(n, np.intp)
+    cdef double[::1] h = result
+    cdef Index[::1] rows = picks
+    cdef double total = 0, value
+    cdef bint weighted = weights is not None
+    with nogil:
+        for i in range(n):
+            if other < 0:
+                value = fabs(errors[k, i]) * fabs(1 - fabs(errors[k, i]))
+            else:
+                value = fabs(errors[k, i] + (labels[i] == k))
+                value *= fabs(errors[other, i] + (labels[i] == other))
+            h[i] = value * weights[i] if weighted else value
+            total += h[i]
+    if n_wanted >= n:
+        return None, result
+    cdef double certain = total / n_wanted  # a row with this much is always drawn
+    with nogil:
+        for i in range(n):
+            value = h[i]
+            rows[n_kept], h[n_kept] = i, max(value, certain)
+            n_kept += value > certain * uniform(i)
+    return picks[:n_kept], result[:n_kept]

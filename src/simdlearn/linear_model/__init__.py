@@ -1,0 +1,5 @@
+"""Logistic regression."""
+
+from ._logistic import LogisticRegression
+
+__all__ = ["LogisticRegression"]

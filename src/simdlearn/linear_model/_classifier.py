@@ -1,0 +1,112 @@
+"""What a fitted logistic model can do, whichever estimator fitted it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.validation import check_matrix, refuse_non_finite
+from .._matrix import logistic_predict
+from .._matrix.logistic import readable
+from ._targets import check_sample_weight
+
+if TYPE_CHECKING:
+    pass
+
+
+class LogisticClassifier:
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: np.ndarray
+
+    def _predict(self, X: Any, output: int) -> np.ndarray:
+        try:
+            coef, intercept = self.coef_, self.intercept_
+        except AttributeError:
+            check_is_fitted(self, ["coef_", "intercept_"])
+            raise
+        X = check_matrix(X, self)
+        if type(coef) is not np.ndarray or coef.ndim != 2:
+            coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef)
+        if type(intercept) is not np.ndarray and np.ndim(intercept) == 0:
+            intercept = np.full(len(coef), intercept)
+        if output != logistic_predict.SCORES and max(len(coef), 2) != len(self.classes_):
+            raise ValueError(
+                f"coef_ of shape {coef.shape} does not fit {len(self.classes_)} classes."
+            )
+        result = logistic_predict.predict(readable(X), coef, intercept, output)
+        if result is None:
+            if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+                raise ValueError("coef_ or intercept_ contains NaN or infinity.")
+            refuse_non_finite(X, type(self).__name__)
+        return result
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The score `X @ coef_.T + intercept_` of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log-odds of the second.
+        """
+        return self._predict(X, logistic_predict.SCORES)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        labels = self._predict(X, logistic_predict.LABELS)
+        return np.asarray(self.classes_).take(labels)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._predict(X, logistic_predict.PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of each class's probability, finite however small that is.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._predict(X, logistic_predict.LOG_PROBABILITIES)
+
+    def _accuracy(self, X: Any, y: Any, sample_weight: Any) -> float:
+        predicted = self.predict(X)
+        truth = np.asarray(y) if isinstance(getattr(y, "dtype", None), np.dtype) else None
+        if truth is not None and truth.shape == predicted.shape:
+            kinds = truth.dtype.kind + predicted.dtype.kind
+            whole = kinds == "ff" and np.isin(truth, self.classes_).all()
+            if whole or kinds == "UU" or set(kinds) <= set("biu"):
+                weights = check_sample_weight(sample_weight, len(truth))
+                if weights is None:
+                    return np.count_nonzero(truth == predicted) / len(truth)
+                if weights.any():
+                    return float(weights.sum(where=truth == predicted) / weights.sum())
+        return accuracy_score(y, predicted, sample_weight=sample_weight)

@@ -1,0 +1,193 @@
+"""Approximations of the objective's Hessian, and the choice of how much to spend on one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .._matrix.logistic import LogisticLoss
+from ._objective import Penalty, Point
+
+# A Hessian sampled from fewer rows a term than this is worse than its diagonal.
+MIN_ROWS_PER_TERM = 3
+# Coupling the classes pays only once each class's block is sampled this well.
+COUPLED_ROWS_PER_TERM = 30
+# Any data set may have a Hessian of this many entries (64 MB); a large one, an eighth of its own.
+ALWAYS_ALLOWED_ENTRIES = 2**23
+# Nanoseconds: for each cubed term of a Cholesky factorisation, each entry around it, and the
+# Python in one step. Only their ratios to the loss's own estimates matter.
+FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
+# A pivot of the unit-diagonal Hessian below this is rounding error.
+SMALLEST_PIVOT = 1e-13
+
+
+class Diagonal:
+    """Each feature's curvature about its own weighted mean, which uncouples the intercept."""
+
+    exact = False
+
+    def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point) -> None:
+        first, second = point.sums.first_moment, point.sums.second_moment
+        self.diagonal = second + penalty.l2
+        self.means = None
+        variances = self.diagonal
+        if loss.fit_intercept and penalty.l1 is None:
+            self.means = first / np.maximum(self.diagonal[:, -1:], np.finfo(float).tiny)
+            self.means[:, -1] = 0
+            variances = np.maximum(variances - self.means * first, SMALLEST_PIVOT * variances)
+        self.inverse = reciprocal(variances)
+
+    @property
+    def blocks(self) -> np.ndarray:
+        return self.diagonal.reshape(-1, 1, 1)
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        if self.means is None:
+            return vector * self.inverse
+        result = self.means * -vector[:, -1:]
+        result += vector
+        result *= self.inverse
+        result[:, -1] -= np.vecdot(self.means, result)
+        return result
+
+
+class Plan(NamedTuple):
+    n_rows: int  # sampled for the Hessian; none for the diagonal alone
+    coupled: bool
+    cost: float
+
+
+class Blocks:
+    """A dense Hessian for each score, or one for all, from a sample of rows."""
+
+    def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point, plan: Plan) -> None:
+        self.exact = plan.coupled and plan.n_rows >= loss.n_rows
+        self.diagonal = point.sums.second_moment + penalty.l2
+        self.blocks = blocks = loss.hessian(point.coef, plan.n_rows, plan.coupled)
+        diagonals = np.einsum("kii->ki", blocks)
+        # The diagonal is known exactly. Restoring it covers for rare values that the sample
+        # missed, and scaling down covers for those that it overweighted.
+        excess = np.maximum(diagonals * reciprocal(self.diagonal.reshape(diagonals.shape)), 1)
+        scale = excess**-0.5
+        if penalty.l1 is None:
+            self.scale = np.sqrt(reciprocal(self.diagonal)).reshape(diagonals.shape)
+            scale *= self.scale
+        blocks *= scale[:, :, None]
+        blocks *= scale[:, None, :]
+        if penalty.l1 is not None:
+            diagonals[:] = self.diagonal.reshape(diagonals.shape)
+            return
+        diagonals[:] = 1
+        if plan.coupled and loss.n_scores > 1:
+            self._stiffen_common_shift(blocks[0])
+        self.factors = [factorise(block) for block in blocks]
+
+    def _stiffen_common_shift(self, block: np.ndarray) -> None:
+        """The loss ignores a shift common to all classes, and no step takes one."""
+        n_scores, n_terms = self.diagonal.shape
+        roots = np.sqrt(self.diagonal.min(axis=0) / n_scores) * self.scale.reshape(n_scores, -1)
+        same_term = np.einsum("kjlj->klj", block.reshape(n_scores, n_terms, n_scores, n_terms))
+        same_term += roots[:, None] * roots
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        result = vector.reshape(self.scale.shape) * self.scale
+        for factor, part in zip(self.factors, result, strict=True):
+            part[:] = blas.dtrsv(factor, blas.dtrsv(factor, part, lower=1), lower=1, trans=1)
+        result *= self.scale
+        return result.reshape(vector.shape)
+
+
+Curvature = Diagonal | Blocks
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / values, and zero for a term that has no curvature."""
+    return np.divide(1, values, out=np.zeros(values.shape), where=values > 1e-300)
+
+
+def factorise(block: np.ndarray) -> np.ndarray:
+    """The Cholesky factor, in place, of a symmetric matrix damped as little as it takes."""
+    diagonal, damping = block.diagonal().copy(), SMALLEST_PIVOT
+    while True:
+        factor, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
+        if not failed and factor.diagonal().min() ** 2 > SMALLEST_PIVOT:
+            return factor
+        damping *= 30
+        if damping > 1e6:
+            raise ValueError("Input X contains a value too large to compute with.")
+        block[:] = np.tril(block, -1) + np.tril(block, -1).T  # LAPACK left this triangle alone
+        np.fill_diagonal(block, diagonal + damping)
+
+
+class Planner:
+    """Spends about as much on curvature as on steps.
+
+    Nobody knows beforehand how hard a problem is. Each new approximation therefore costs a share
+    of the work so far: an easy problem ends on a cheap one, a hard one soon earns the exact
+    Hessian, and neither pays more than a small multiple of the best plan in hindsight.
+    """
+
+    # Of the work so far, what a new approximation may cost.
+    SHARE = 0.5
+
+    def __init__(self, loss: LogisticLoss) -> None:
+        self.loss = loss
+        self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
+        self.spent = 0.0
+        self.spent_at_build = 0.0
+        self.plan = Plan(0, False, self.step_cost)
+
+    def _dense_plan(self, coupled: bool, min_rows: int, budget: float) -> Plan | None:
+        loss = self.loss
+        n_blocks = 1 if coupled else loss.n_scores
+        size = loss.n_terms * loss.n_scores // n_blocks
+        if n_blocks * size**2 > max(ALWAYS_ALLOWED_ENTRIES, loss.n_stored / 8):
+            return None
+        fixed, per_row = loss.hessian_cost(coupled)
+        fixed += n_blocks * size**2 * (FACTOR_COST * size + ENTRY_COST)
+        n_rows = int(min(loss.n_rows, (budget - fixed) / per_row))
+        if n_rows < min(min_rows, loss.n_rows):
+            return None
+        if n_rows > loss.n_rows / 2:  # a sample this large would save little
+            n_rows = loss.n_rows
+        return Plan(n_rows, coupled, fixed + n_rows * per_row)
+
+    def _best_plan(self, budget: float) -> Plan:
+        n_scores, n_terms = self.loss.n_scores, self.loss.n_terms
+        plan = None
+        if n_scores > 1:
+            plan = self._dense_plan(True, COUPLED_ROWS_PER_TERM * n_terms, budget)
+        plan = plan or self._dense_plan(n_scores == 1, MIN_ROWS_PER_TERM * n_terms, budget)
+        return plan or Plan(0, False, self.step_cost)
+
+    def _budget(self) -> float:
+        return max(self.SHARE * self.spent, self.step_cost + 3 * STEP_COST)
+
+    def count_step(self) -> None:
+        self.spent += self.step_cost
+
+    def is_due(self) -> bool:
+        """Whether the steps since the last approximation, with the next, have paid for another."""
+        steps = self.spent - self.spent_at_build + self.step_cost
+        return steps >= self.SHARE * max(self._best_plan(self._budget()).cost, self.spent_at_build)
+
+    def insist_on_better(self) -> bool:
+        """Raise the budget until it buys a better approximation, if there is one."""
+
+        def rank(plan: Plan) -> tuple[bool, int]:
+            return plan.coupled, plan.n_rows
+
+        if rank(self._best_plan(np.inf)) <= rank(self.plan):
+            return False
+        self.spent = max(self.spent, 4 * self.plan.cost / self.SHARE)
+        while rank(self._best_plan(self._budget())) <= rank(self.plan):
+            self.spent *= 1.5
+        return True
+
+    def build(self, penalty: Penalty, point: Point) -> Curvature:
+        self.plan = self._best_plan(self._budget())
+        self.spent += self.plan.cost
+        self.spent_at_build = self.spent
+        if self.plan.n_rows:
+            return Blocks(self.loss, penalty, point, self.plan)
+        return Diagonal(self.loss, penalty, point)

@@ -1,0 +1,172 @@
+"""The general solver: preconditioned quasi-Newton descent, proximal where there is an L1 term.
+
+It sees the data only through `LogisticLoss`, and is built to need few passes.
+"""
+
+import numpy as np
+
+from .._matrix.logistic import LogisticLoss
+from ._curvature import Curvature, Diagonal, Planner, reciprocal
+from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
+from ._steps import Secants, next_step
+
+# The relative error of a summed objective. No smaller gain can be seen.
+ROUNDING = 2e-15
+# While each step shrinks the gap to this share or less, the Hessian is good enough.
+FAST = 0.03
+# An iteration ends once its steps have halved the gap, or after this many.
+MAX_STEPS_PER_ITERATION = 30
+# Without a dense Hessian, progress must have been negligible over at least this many steps.
+QUIET_STEPS = 8
+MAX_TRIALS, MAX_LENGTH = 30, 16
+
+
+def descend(
+    loss: LogisticLoss, penalty: Penalty, point: Point, accuracy: float, trace: Trace
+) -> Solution:
+    """Minimise from `point`, which has moments, until the relative gap is about `accuracy`."""
+    return _Descent(loss, penalty, point, max(accuracy, ROUNDING)).run(trace)
+
+
+class _Descent:
+    def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point, accuracy: float) -> None:
+        self.loss, self.penalty, self.point, self.accuracy = loss, penalty, point, accuracy
+        self.planner = Planner(loss)
+        self.secants = Secants(point.coef.size)
+        self.values = [point.value]
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        if self.point.sums.second_moment is None:
+            self.point = evaluate(self.loss, self.penalty, self.point.coef, True)
+        vars(self).pop("curvature", None)  # frees it before the next is made
+        self.curvature: Curvature = self.planner.build(self.penalty, self.point)
+        if not isinstance(self.curvature, Diagonal):
+            self.secants.clear()
+        self.fresh = True
+
+    def run(self, trace: Trace) -> Solution:
+        last_gap = gap_to_beat = np.inf
+        unrecorded = 0
+        while (status := self.settled_outright()) is None:
+            step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
+            gap = -slope / 2 / self.point.value
+            close = gap <= self.accuracy
+            if close and (trusted := self.estimate_is_trusted()) is not None:
+                if trusted:
+                    status = Status.CONVERGED
+                    break
+                self.rebuild()
+                continue
+            if trace.exhausted():
+                status = Status.OUT_OF_ITERATIONS
+                break
+            shrinkage = gap / last_gap if last_gap > 0 else 1
+            refresh = shrinkage > FAST and self.planner.is_due()
+            last = gap * min(shrinkage or FAST, 1) <= 2 * self.accuracy
+            moments = refresh or (last and not isinstance(self.curvature, Diagonal))
+            found = self.search_line(step, slope, moments) if slope < 0 else None
+            if found is None:
+                if self.fresh and not self.secants and not self.planner.insist_on_better():
+                    status = (
+                        Status.CONVERGED if gap <= max(self.accuracy, 1e-12) else Status.STALLED
+                    )
+                    break
+                self.secants.clear()
+                self.rebuild()
+                continue
+            self.secants.add(self.point, found)
+            self.point, last_gap = found, gap
+            self.values.append(found.value)
+            unrecorded += 1
+            if self.fresh or gap <= gap_to_beat or unrecorded == MAX_STEPS_PER_ITERATION:
+                trace.record(found.coef, found.value)
+                unrecorded, gap_to_beat = 0, gap / 2
+            self.fresh = False
+            if refresh:
+                self.rebuild()
+        if unrecorded:
+            trace.record(self.point.coef, self.point.value)
+        return self.point.coef, status
+
+    def settled_outright(self) -> Status | None:
+        """What can be proved without a Hessian."""
+        loss, point, l2 = self.loss, self.point, self.penalty.l2
+        if self.penalty.vanishes():  # a misplaced row alone would cost its weight times log 2
+            separated = point.value < self.accuracy**0.5 * loss.smallest_weight
+            return Status.SEPARATED if separated else None
+        if not (l2[0] and isinstance(self.curvature, Diagonal)):
+            return None
+        # The L2 term makes the objective strongly convex, so the gradient bounds the gap. A bound
+        # needs less margin than an estimate.
+        gradient = least_gradient(point, self.penalty)
+        allowed = 30 * self.accuracy * point.value
+        if np.vdot(gradient, gradient) / (2 * l2[0]) > allowed:
+            return None
+        if loss.fit_intercept:
+            gap = gradient[:, -1] ** 2 @ reciprocal(self.curvature.diagonal[:, -1])
+            if gap > self.accuracy * point.value:
+                return None
+        return Status.CONVERGED
+
+    def estimate_is_trusted(self) -> bool | None:
+        """Whether a small estimate of the gap is real; False to rebuild, None to step on."""
+        point, curvature = self.point, self.curvature
+        allowed = self.accuracy * point.value
+        squares = least_gradient(point, self.penalty) ** 2
+        # One huge value can supply nearly all of a column's curvature, and none a step later.
+        usual = point.value * self.loss.spread**2 + self.penalty.l2
+        if np.any(squares > 100 * allowed * usual):
+            return None
+        if isinstance(curvature, Diagonal):
+            if self.planner.insist_on_better():
+                return False
+            window = max(QUIET_STEPS, len(self.values) // 4)
+            quiet = len(self.values) > window and self.values[-window] - point.value <= 10 * allowed
+            return True if quiet else None
+        if self.fresh:
+            return True
+        if point.sums.second_moment is None:
+            return None
+        # Curvature may have drained away since the Hessian was made.
+        now = np.vdot(squares, reciprocal(point.sums.second_moment + self.penalty.l2))
+        return bool(now <= max(allowed, 4 * np.vdot(squares, reciprocal(curvature.diagonal))))
+
+    def search_line(self, step: np.ndarray, slope: float, moments: bool) -> Point | None:
+        """A better point along `step`, nearly always the first one tried."""
+        start, length = self.point, 1.0
+        noise = ROUNDING * start.value
+        for _ in range(MAX_TRIALS):
+            trial, trial_slope = self.probe(step, length, moments)
+            rise = trial.value - start.value
+            if rise <= 1e-4 * length * slope and -length * slope > noise:
+                break
+            if -length * slope <= 100 * noise:  # the values cannot tell, but the slopes can
+                if rise > 100 * noise or not 0.9 * slope < trial_slope < -0.5 * slope:
+                    return None
+                break
+            parabola = -slope * length / (2 * (rise - slope * length))
+            length *= min(parabola, 0.5) if parabola > 0.1 else 0.1
+        else:
+            return None
+        # In the loss's exponential tail, Newton's steps fall short by the same amount for ever.
+        steep = (0.9 if self.secants else 0.3) * slope
+        while 1 <= length < MAX_LENGTH and trial_slope < steep and self.penalty.l1 is None:
+            length *= 2
+            further, trial_slope = self.probe(step, length, moments)
+            if not further.value <= trial.value + noise:
+                break
+            trial, steep = (
+                further,
+                min(steep, trial_slope) if further.value > trial.value else steep,
+            )
+        return trial
+
+    def probe(self, step: np.ndarray, length: float, moments: bool) -> tuple[Point, float]:
+        self.planner.count_step()
+        coef = self.point.coef + (step if length == 1 else length * step)
+        point = evaluate(self.loss, self.penalty, coef, moments)
+        slope = np.vdot(point.gradient, step)
+        if self.penalty.l1 is not None:
+            slope += np.vdot(self.penalty.l1 * np.sign(np.where(coef, coef, -step)), step)
+        return point, float(slope)

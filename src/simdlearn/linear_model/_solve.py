@@ -1,0 +1,102 @@
+"""The way to the optimum: a good start, and a smaller problem where there is one."""
+
+from math import log
+
+import numpy as np
+
+from .._core.threads import serial_blas
+from .._matrix import NotFiniteError
+from .._matrix.logistic import LocalLoss, LogisticLoss
+from ._descent import ROUNDING, descend
+from ._objective import Penalty, Point, Solution, Status, Trace, evaluate
+from ._small_newton import MAX_UNKNOWNS, small_newton
+from ._wide import RowSpace
+from ._working_set import descend_on_working_sets
+
+# Multiply-adds in a Hessian up to which the general solver's Python would dominate.
+SMALL_HESSIAN_WORK = 2e7
+# A Newton step on a small problem costs so little that it may as well go this much further.
+SMALL_EXTRA_ACCURACY = 1e-2
+# A sample with this many rows for each unknown lands within about 1% of the optimum.
+SAMPLE_ROWS_PER_UNKNOWN = 150
+# Sampling less sparsely saves nothing, and more sparsely gives away accuracy that was nearly free.
+SAMPLE_STEPS = 8, 32
+SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-4, 15
+# The share of the total weight that an absent class starts from.
+ABSENT_SHARE = 1e-12
+
+
+def minimise(
+    loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None, tol: float, trace: Trace
+) -> Solution:
+    """Minimise loss + penalty to a relative gap of about tol ** 2. Raises NotFiniteError."""
+    accuracy = max(tol * tol, ROUNDING)
+    local = loss if isinstance(loss, LocalLoss) and penalty.l1 is None else None
+    if local and local.dense and _is_small(local):
+        coef = null_model(loss) if start is None else start
+        closer = max(accuracy * SMALL_EXTRA_ACCURACY, ROUNDING)
+        start, converged = small_newton(local, penalty.l2, coef, closer, trace)
+        if converged:
+            return start, Status.CONVERGED
+    with serial_blas, np.errstate(all="ignore"):
+        if local and (space := RowSpace.of(local, penalty)):
+            inner_start = None if start is None else space.reduce(start)
+            coef, status = minimise(
+                space.loss, space.penalty, inner_start, tol, trace.through(space.expand)
+            )
+            return space.expand(coef), status
+        point = _starting_point(loss, penalty, start)
+        if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
+            raise NotFiniteError
+        if loss.fit_intercept and not penalty.l2[-1] and np.count_nonzero(loss.class_totals) == 1:
+            return null_model(loss), Status.CONVERGED
+        solver = descend if penalty.l1 is None else descend_on_working_sets
+        return solver(loss, penalty, point, accuracy, trace)
+
+
+def _is_small(loss: LocalLoss) -> bool:
+    size = loss.n_scores * loss.n_terms
+    wide = loss.n_features > 2 * loss.n_rows
+    return size <= MAX_UNKNOWNS and loss.n_rows * (size + 8) ** 2 <= SMALL_HESSIAN_WORK and not wide
+
+
+def null_model(loss: LogisticLoss) -> np.ndarray:
+    """The best coefficients that ignore the features."""
+    coef = np.zeros((loss.n_scores, loss.n_terms))
+    if loss.fit_intercept:
+        totals = loss.class_totals.tolist()
+        least = ABSENT_SHARE * min(filter(None, totals))
+        logs = [log(total or least) for total in totals]
+        mean = sum(logs) / len(logs)
+        coef[:, -1] = logs[1] - logs[0] if len(logs) == 2 else [value - mean for value in logs]
+    return coef
+
+
+def _starting_point(loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None) -> Point:
+    """The given start or a sample's optimum, unless it is worse than ignoring the features."""
+    null = null_model(loss)
+    guess = _sample_optimum(loss, penalty) if start is None else start
+    if guess is not None:
+        point = evaluate(loss, penalty, guess, True)
+        totals = loss.class_totals[loss.class_totals > 0]
+        shares = totals / totals.sum() if loss.fit_intercept else 1 / len(loss.class_totals)
+        if point.value <= (1 + 1e-9) * (penalty.value(null) - (totals * np.log(shares)).sum()):
+            return point
+    return evaluate(loss, penalty, null, True)
+
+
+def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:
+    """The first steps are the longest, and a few of the rows point the same way as all do."""
+    total = loss.class_totals.sum()
+    # An imbalanced problem has only as much information as its smaller classes.
+    informative_rows = loss.n_rows * min(4 * (1 - loss.class_totals.max() / total), 1)
+    step = int(informative_rows / (SAMPLE_ROWS_PER_UNKNOWN * loss.n_scores * loss.n_terms))
+    sample = loss.of_every(min(step, SAMPLE_STEPS[1])) if step >= SAMPLE_STEPS[0] else None
+    if sample is None or not sample.class_totals.all():
+        return None
+    share = sample.class_totals.sum() / total
+    coef, status = minimise(
+        sample, penalty.scaled(share), None, SAMPLE_ACCURACY**0.5, Trace(SAMPLE_ITERATIONS)
+    )
+    loss.n_passes += sample.n_passes * sample.n_rows / loss.n_rows
+    return coef if status is Status.CONVERGED else None

@@ -1,0 +1,113 @@
+"""The next step: the minimum of an approximate Hessian, corrected by recent gradients (L-BFGS)."""
+
+import numpy as np
+from scipy.linalg import blas
+
+from ._curvature import Curvature
+from ._lasso import minimise_lasso_model
+from ._objective import Penalty, Point
+
+# Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
+MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
+
+
+class Secants:
+    """Recent moves s and the changes y in the gradient that they made, scaled so that s.y = 1."""
+
+    def __init__(self, size: int) -> None:
+        self.capacity = min(max(MEMORY_ENTRIES // size, MIN_PAIRS), MAX_PAIRS)
+        self._moves = np.empty((self.capacity, size))
+        self._changes = np.empty((self.capacity, size))
+        self._products = np.zeros((self.capacity, self.capacity))
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self.capacity)
+
+    def clear(self) -> None:
+        self._added = 0
+
+    def add(self, before: Point, after: Point) -> None:
+        move, change = (
+            (after.coef - before.coef).ravel(),
+            (after.gradient - before.gradient).ravel(),
+        )
+        curvature = move @ change
+        if not 1e-300 < curvature < np.inf:
+            return
+        self.newest = slot = self._added % self.capacity
+        np.multiply(move, curvature**-0.5, out=self._moves[slot])
+        np.multiply(change, curvature**-0.5, out=self._changes[slot])
+        self._added += 1
+        self.moves, self.changes = self._moves[: len(self)], self._changes[: len(self)]
+        self._products[: len(self), slot] = self.moves @ self.changes[slot]
+
+    def by_age(self) -> tuple[np.ndarray, np.ndarray]:
+        """The slots, oldest first, and in that order a matrix whose upper triangle is s_i.y_j."""
+        order = np.arange(self._added - len(self), self._added) % self.capacity
+        return order, self._products[order[:, None], order]
+
+
+def smooth_step(point: Point, curvature: Curvature, secants: Secants) -> tuple[np.ndarray, float]:
+    """The quasi-Newton step, and the objective's slope along it."""
+    shape = point.coef.shape
+
+    def solve(vector: np.ndarray) -> np.ndarray:
+        result = curvature.solve(vector.reshape(shape))
+        if shape[0] > 1:  # the optimum sums to zero over classes, and blocks do not know that
+            result -= result.sum(axis=0) / shape[0]
+        return result.ravel()
+
+    gradient = point.gradient.ravel()
+    if not secants:
+        step = -solve(gradient)
+    else:  # each loop of the two-loop recursion is a triangular solve
+        moves, changes = secants.moves, secants.changes
+        order, products = secants.by_age()
+        first, second = np.empty((2, len(order)))
+        first[order] = blas.dtrsv(products, (moves @ gradient)[order], diag=1)
+        step = solve(first @ changes - gradient)
+        step /= changes[secants.newest] @ solve(changes[secants.newest])
+        second[order] = blas.dtrsv(products, (first + changes @ step)[order], trans=1, diag=1)
+        step -= second @ moves
+    return step.reshape(shape), float(gradient @ step)
+
+
+def proximal_step(
+    point: Point, l1: np.ndarray, curvature: Curvature, secants: Secants
+) -> tuple[np.ndarray, float]:
+    """The step to the minimum of the quadratic model plus the L1 term, and a bound on its slope."""
+    blocks, coef, gradient = curvature.blocks, point.coef.ravel(), point.gradient.ravel()
+    l1 = np.tile(l1, len(point.coef))
+    free = np.flatnonzero((coef != 0) | (np.abs(gradient) >= l1))
+    scale, left = 1.0, np.empty((len(free), 0))
+    right = left
+    if secants:  # the model is scale * blocks + left @ right.T, in the compact form of BFGS
+        order, _ = secants.by_age()
+        moves, changes, n = secants.moves, secants.changes, len(order)
+        if blocks.shape[1] == 1:
+            pushed = moves * blocks.ravel()
+        else:
+            pushed = moves.reshape(n, len(blocks), -1).swapaxes(0, 1) @ blocks
+            pushed = pushed.swapaxes(0, 1).reshape(n, -1)
+        inner = pushed @ moves.T
+        scale = 1 / inner[secants.newest, secants.newest]
+        age = np.argsort(order)
+        later = (moves @ changes.T) * (age[:, None] > age)
+        middle = np.block([[scale * inner, later], [later.T, -np.eye(n)]])
+        left = np.hstack([scale * pushed.T[free], changes.T[free]])
+        right = left @ -np.linalg.pinv(middle, hermitian=True)
+    step = np.zeros(len(coef))
+    step[free] = minimise_lasso_model(
+        blocks, scale, free, left, right, gradient[free], coef[free], l1[free], curvature.exact
+    )
+    slope = gradient @ step + l1 @ (np.abs(coef + step) - np.abs(coef))
+    return step.reshape(point.coef.shape), float(slope)
+
+
+def next_step(
+    point: Point, penalty: Penalty, curvature: Curvature, secants: Secants
+) -> tuple[np.ndarray, float]:
+    if penalty.l1 is None:
+        return smooth_step(point, curvature, secants)
+    return proximal_step(point, penalty.l1, curvature, secants)

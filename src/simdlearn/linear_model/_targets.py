@@ -1,0 +1,106 @@
+"""Labels and weights, checked and put in the form that the loss reads."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
+
+from .._matrix.logistic import Rows
+from ._labels import number_strings, number_whole_labels
+
+# scikit-learn warns of a regression target only beyond this many rows.
+FEW_ROWS = 20
+# Rows that suggest the classes of a long array of strings or scattered numbers.
+SAMPLE_SIZE = 1000
+
+
+def encode_targets(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, Rows]:
+    """The sorted classes, and the unweighted rows."""
+    if type(y) is not np.ndarray or y.ndim != 1:
+        y = _as_vector(y, estimator_name)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}"
+        )
+    classes, labels, counts = number_whole_labels(y) or _number_any_labels(y)
+    if n_rows > FEW_ROWS and 2 * len(classes) > n_rows:
+        check_classification_targets(y)
+    if len(classes) < 2:
+        raise ValueError(
+            "This solver needs samples of at least 2 classes in the data, "
+            f"but the data contains only one class: {classes[0]!r}"
+        )
+    return classes, Rows(labels, None, counts)
+
+
+def _as_vector(y: Any, estimator_name: str) -> np.ndarray:
+    if y is None:
+        raise ValueError(
+            f"This {estimator_name} estimator requires y to be passed, but the target y is None."
+        )
+    if np.ma.is_masked(y):
+        raise ValueError("Input y has masked entries. Fill or drop them first.")
+    if isinstance(y, list) or isinstance(getattr(y, "dtype", None), np.dtype):
+        vector = np.asarray(y)
+        if vector.ndim == 1:
+            return vector
+    return column_or_1d(y, warn=True)
+
+
+def _number_any_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if y.dtype == object and (found := number_strings(y)):
+        classes, places = np.unique(np.array(found[0], object), return_inverse=True)
+        labels = places.astype(np.int32)[found[1]]
+    else:
+        if y.dtype.kind == "c":
+            raise ValueError("Complex data not supported in y.")
+        assert_all_finite(y, input_name="y")
+        if y.dtype.kind not in "iuU":
+            check_classification_targets(y)
+        classes = np.unique(y[:: len(y) // SAMPLE_SIZE + 1])
+        labels = np.searchsorted(classes[:-1], y)
+        if (unseen := classes[labels] != y).any():
+            classes = np.union1d(classes, y[unseen])
+            labels = np.searchsorted(classes, y)
+        labels = labels.astype(np.int32)
+    return classes, labels, np.bincount(labels).astype(np.float64)
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = sample_weight
+    if type(weights) is not np.ndarray or weights.dtype.kind not in "biuf":
+        weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+    weights = np.require(weights, np.float64, ["C", "A"])
+    if weights.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got {weights.ndim}D array.")
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        assert_all_finite(weights, input_name="sample_weight")
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    return weights
+
+
+def weigh(rows: Rows, classes: np.ndarray, weights: np.ndarray | None, class_weight: Any) -> Rows:
+    """Give each row its sample weight times its class's weight."""
+    if weights is not None:
+        rows = rows.reweighted(weights)
+    if class_weight is not None:
+        totals = rows.class_totals
+        if class_weight == "balanced":
+            factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
+        else:
+            factors = compute_class_weight(class_weight, classes=classes, y=classes)
+            if not (factors.min() >= 0 and factors.max() < np.inf):
+                raise ValueError(f"class_weight must be finite and not negative: {class_weight}")
+        by_row = factors[rows.labels]
+        rows = Rows(rows.labels, by_row if weights is None else by_row * weights, totals * factors)
+    if rows.weights is not None and not rows.class_totals.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return rows

@@ -1,0 +1,63 @@
+"""More features than rows: without an L1 term, the optimum is a combination of the rows.
+
+With Z Z' = L L' for the shifted data Z, the same problem on L has only as many features as rows.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._matrix import DenseMatrix
+from .._matrix.logistic import LocalLoss
+from ._objective import Penalty
+
+# Features for each row from which the smaller problem repays its Gram matrix.
+MIN_ASPECT = 2
+# Beyond this many rows, the Gram matrix costs more than a few hundred passes.
+MAX_ROWS = 2500
+# The Gram matrix's rounding must be this far below the penalty, or below its own smallest pivot.
+SAFE_RATIO = 1e-11
+
+
+class RowSpace:
+    """The reduced problem, and the maps between its coefficients and the original ones."""
+
+    @classmethod
+    def of(cls, loss: LocalLoss, penalty: Penalty) -> "RowSpace | None":
+        if not loss.dense or loss.n_features <= MIN_ASPECT * loss.n_rows or loss.n_rows > MAX_ROWS:
+            return None
+        space = cls(loss, penalty)
+        return space if space.rank else None
+
+    def __init__(self, loss: LocalLoss, penalty: Penalty) -> None:
+        X, rows = loss.X, loss.rows
+        if rows.weights is not None and not rows.weights.all():
+            X, rows = X[rows.weights > 0], rows.subset(rows.weights > 0)
+        self.data, self.p = DenseMatrix(X, loss.shift), loss.n_features
+        gram, _ = self.data.T.gram()
+        size = gram.trace()
+        factor, pivots, self.rank, _ = lapack.dpstrf(gram, lower=1)
+        if not self.rank:
+            return
+        self.basis = pivots[: self.rank] - 1
+        factor = np.tril(factor[:, : self.rank])
+        self.triangle = factor[: self.rank]
+        heaviest = 1 if rows.weights is None else rows.weights.max()
+        resolved = self.rank == len(X) and self.triangle[-1, -1] ** 2 > SAFE_RATIO * size
+        if not resolved and not penalty.l2[0] > SAFE_RATIO * size * heaviest:
+            self.rank = 0
+            return
+        reduced = np.empty(factor.shape)
+        reduced[pivots - 1] = factor
+        self.penalty = Penalty(None, penalty.l2[self.p - self.rank :])
+        spread = np.full(self.rank + loss.fit_intercept, (size / len(X)) ** 0.5 + 1)
+        self.loss = LocalLoss(reduced, rows, np.zeros(self.rank), spread, loss.fit_intercept)
+
+    def reduce(self, coef: np.ndarray) -> np.ndarray:
+        scores = self.data.product(coef[:, : self.p].T)[self.basis]
+        return np.hstack([lapack.dtrtrs(self.triangle, scores, lower=1)[0].T, coef[:, self.p :]])
+
+    def expand(self, coef: np.ndarray) -> np.ndarray:
+        mixture = np.zeros((self.loss.n_rows, len(coef)))
+        reduced = coef[:, : self.rank].T
+        mixture[self.basis] = lapack.dtrtrs(self.triangle, reduced, lower=1, trans=1)[0]
+        return np.concatenate([self.data.T.product(mixture).T, coef[:, self.rank :]], axis=1)
