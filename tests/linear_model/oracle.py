@@ -80,10 +80,11 @@ def minimum(X, y, C=1.0, weights=None, fit_intercept=True, n_steps=150):
 
         H = np.block([[block(k, m) for m in classes] for k in classes]) + np.diag(np.tile(l2, K))
         root = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1))
-        step = np.linalg.lstsq(H / root / root[:, None], gradient / root, rcond=1e-14)[0] / root
+        step = np.linalg.solve(H / root / root[:, None] + 1e-13 * np.eye(len(H)), gradient / root)
+        step /= root
         before = value(W)
-        trials = (W - 0.5**i * step.reshape(W.shape) for i in range(40))
-        better = next((trial for trial in trials if value(trial) < before), None)
+        trials = (W - 0.5**i * step.reshape(W.shape) for i in range(25))
+        better = next((trial for trial in trials if value(trial) < before * (1 - 1e-15)), None)
         if better is None:
             break
         W = better

@@ -21,7 +21,7 @@ def descend_on_working_sets(
     """As `descend`, but most passes read only a few of the features."""
     assert penalty.l1 is not None
     p = loss.n_features
-    working: np.ndarray = np.zeros(p, bool)
+    working = np.zeros(p, bool)
     finished = False
     while p > 4 * MIN_NEWCOMERS:
         in_use = point.coef[:, :p].any(axis=0)
@@ -40,7 +40,7 @@ def descend_on_working_sets(
         if len(candidates) > room:
             merit = np.where(gains[candidates] > 0, gains[candidates], pull[candidates] - 1)
             candidates = candidates[np.argpartition(-merit, room)[:room]]
-        working = in_use.copy()
+        working[:] = in_use
         working[candidates] = working[0] = True
         features = np.flatnonzero(working)
         if (inner := loss.of_features(features)) is None:
