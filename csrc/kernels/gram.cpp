@@ -103,11 +103,18 @@ void add_panels(const Source& Z, Index index, const char* packed, Index i, Index
         const Index share = (block_rows<T> + n_pairs - 1) / n_pairs;
         prefetch = prefetcher(Z, block.row + block.n_rows + (i * (i + 1) / 2 + j) * share, share);
     }
+    const Index n_diagonal = sizeof(T) == 4 && !is_integer<T> && i == j ? width : 0;
+    double before[width];
+    for (Index c = 0; c < n_diagonal; ++c) before[c] = G[(i * width + c) * (stride + 1)];
     for (Index row = i * width; row < min((i + 1) * width, Z.n_columns); row += tile_rows)
         with_tile_width<T>(min(row + tile_rows, Z.n_columns) - j * width, [&](auto vectors) {
             add_tile<T, vectors.value>(from.at(0, row), from.at(0, j * width), depth, weight,
                                        G + row * stride + j * width, stride, prefetch);
         });
+    for (Index c = 0; c < n_diagonal; ++c) {
+        const double added = G[(i * width + c) * (stride + 1)] - before[c];
+        G[stride * stride + i * width + c] += added * added;
+    }
 }
 
 void moments(const Source& Z, Index row, Index n_rows, const double* weights, double* out) {
@@ -128,6 +135,18 @@ void moments(const Source& Z, Index row, Index n_rows, const double* weights, do
     });
 }
 
+void row_squares(const Source& Z, Index row, Index n_rows, double* out) {
+    constexpr int parts = 4;
+    const Block block{row, n_rows, 0, Z.n_columns};
+    for_each_strip<parts>(Z, block, 1, [&](Block strip, auto entries) __attribute__((always_inline)) {
+        for (Index i = 0; i < strip.n_rows; ++i) {
+            Vec<double> z[parts];
+            entries(i, z);
+            out[strip.row + i] += sum((z[0] * z[0] + z[1] * z[1]) + (z[2] * z[2] + z[3] * z[3]));
+        }
+    });
+}
+
 }  // namespace
 
 #define EXPORT_GRAM(T)                                                                    \
@@ -136,6 +155,6 @@ void moments(const Source& Z, Index row, Index n_rows, const double* weights, do
 EXPORT_GRAM(double)
 EXPORT_GRAM(float)
 EXPORT_GRAM(int32_t)
-SIMDLEARN_EXPORT(MomentKernels, moments)
+SIMDLEARN_EXPORT(MomentKernels, moments, row_squares)
 
 }  // namespace simdlearn

@@ -16,7 +16,8 @@ struct GramKernels : Dispatched<GramKernels<T>> {
     // worst entry is from one that fits.
     double (*pack)(const Source& Z, Index block, char* packed, double* sums);
     // Adds (panel i)' (panel j), for i >= j, to the lower triangle of G. G has room for whole
-    // panels. With `look_ahead`, fetches that share of the next block from memory.
+    // panels, and for one more row, which in float32 sums the square of each block's diagonal.
+    // With `look_ahead`, fetches that share of the next block from memory.
     void (*add)(const Source& Z, Index block, const char* packed, Index i, Index j, double* G,
                 Index stride, bool look_ahead);
 };
@@ -25,6 +26,8 @@ struct MomentKernels : Dispatched<MomentKernels> {
     // Adds to out[0] the weighted totals of each column, and to out[1] those of the squares. Raises
     // out[2] to the largest magnitude. Rows of weight zero count for none of these.
     void (*moments)(const Source& Z, Index row, Index n_rows, const double* weights, double* out);
+    // Adds each row's sum of squares to out[row].
+    void (*row_squares)(const Source& Z, Index row, Index n_rows, double* out);
 };
 
 }  // namespace simdlearn

@@ -6,6 +6,11 @@ from .linear_model import LogisticRegression
 
 __all__ = [
     "LogisticRegression",
+from .decomposition import PCA, IncrementalPCA
+
+__all__ = [
+    "PCA",
+    "IncrementalPCA",
     "dot",
     "show_config",
 ]

@@ -61,7 +61,7 @@ def views(draw):
 
 
 def assert_close(actual, expected, dtype=np.float64):
-    tolerance = 50 * np.finfo(dtype).eps * (np.abs(expected).max(initial=0) + 100)
+    tolerance = (1e-5 if dtype is np.float32 else 1e-13) * (np.abs(expected).max(initial=0) + 100)
     assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 

@@ -82,6 +82,19 @@ class Matrix(ABC):
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         """A value near each of X's column means, without a pass over X."""
 
+    @abstractmethod
+    def row_squares(self) -> np.ndarray:
+        """Each row's sum of squares. Not for a transpose."""
+
+    def sample(self) -> "Matrix":
+        """A few of X's rows, from all over it; or this very matrix, if a pass is as cheap."""
+        return self
+
+    @property
+    def conditioned(self) -> "Matrix":
+        """The same Z, in the form that loses fewest digits in a product."""
+        return self
+
     def normal_product(self, B: np.ndarray) -> np.ndarray:
         """Z.T @ (Z @ B)."""
         return self.T.product(self.product(B))

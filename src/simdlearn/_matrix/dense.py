@@ -34,7 +34,7 @@ class DenseMatrix(Matrix):
         )
         if result is None or not result[0].diagonal().max() < np.inf:
             raise NotFiniteError
-        return result
+        return result[:2]
 
     def power_sums(self, weights: np.ndarray | None = None) -> np.ndarray:
         return dense_gram.power_sums(self.X, self.shift, self.scale, weights)
@@ -47,6 +47,13 @@ class DenseMatrix(Matrix):
                 yield DenseMatrix(self.X[:, part], shift, scale, True)
             else:
                 yield DenseMatrix(self.X[part], self.shift, self.scale)
+
+    def row_squares(self) -> np.ndarray:
+        return dense_gram.row_squares(self.X, self.shift, self.scale)
+
+    def sample(self) -> Matrix:
+        step = len(self.X) // SAMPLE_ROWS | 1  # odd, to fall out of step with most cycles
+        return self if step <= 3 else DenseMatrix(self.X[::step])
 
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         # Exact for a constant column, and never a row of weight zero, which may hold anything.

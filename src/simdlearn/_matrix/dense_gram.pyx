@@ -29,6 +29,7 @@ cdef extern from "kernels/gram.h" namespace "simdlearn" nogil:
     cppclass MomentKernels:
         void load(Isa)
         void moments(const Source&, Index, Index, const double*, double*)
+        void row_squares(const Source&, Index, Index, double*)
 
 ctypedef fused arithmetic:
     double
@@ -54,7 +55,7 @@ cdef struct Gram:
     Source Z
     Pack pack
     Add add
-    Index block_rows, n_panels, block_bytes, stride
+    Index block_rows, n_panels, block_bytes, stride, part_size
     Index first_block, n_blocks, n_parts  # of this round
     char* packed
     double* G
@@ -69,6 +70,7 @@ cdef void choose_kernels(Gram* g, arithmetic* _) noexcept:
     g.pack, g.add, g.block_rows = kernels.pack, kernels.add, kernels.block_rows
     g.n_panels = ceil_div(g.Z.n_columns, kernels.panel_columns)
     g.block_bytes, g.stride = g.n_panels * kernels.panel_bytes, g.n_panels * kernels.panel_columns
+    g.part_size = (g.stride + 1) * g.stride
 
 
 cdef bint pack_block(Gram* g, Index block, Index slot, Index part) noexcept nogil:
@@ -80,10 +82,10 @@ cdef bint pack_block(Gram* g, Index block, Index slot, Index part) noexcept nogi
 
 cdef void own_rows_task(void* context, Index part, int seat) noexcept nogil:
     cdef Gram* g = <Gram*>context
-    cdef double* G = g.G + part * g.stride * g.stride
+    cdef double* G = g.G + part * g.part_size
     cdef Index block, i, j
     if g.first_block == 0:
-        memset(G, 0, g.stride * g.stride * sizeof(double))
+        memset(G, 0, g.part_size * sizeof(double))
     for block in range(g.first_block + g.n_blocks * part // g.n_parts,
                        g.first_block + g.n_blocks * (part + 1) // g.n_parts):
         if not pack_block(g, block, seat, part):
@@ -119,7 +121,7 @@ cdef void mirror_task(void* context, Index task, int seat) noexcept nogil:
         for i in range(first, end):
             row = g.G + i * g.stride
             for j in range(i + 1):
-                row[j] += row[part * g.stride * g.stride + j]
+                row[j] += row[part * g.part_size + j]
     for j in range(end):
         for i in range(max(first, j + 1), end):
             g.G[j * g.stride + i] = g.G[i * g.stride + j]
@@ -144,6 +146,7 @@ def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolera
 
     `dtype` is the arithmetic within a block of rows. For int16, the result is that of Z rounded,
     or None if some entry is further than `tolerance` from an integer of at most 2047.
+    A third result, for float32, is the sum over blocks of the square of their diagonals.
     """
     cdef Gram g
     if transposed and not (rows is None and row_scale is None):
@@ -159,18 +162,18 @@ def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolera
         choose_kernels(&g, <double*>NULL)
     cdef Index d = g.Z.n_columns, n_blocks = ceil_div(g.Z.n_rows, g.block_rows), per_round, n_slots
     if n_blocks == 0 or d == 0:
-        return np.zeros((d, d)), np.zeros(d)
+        return np.zeros((d, d)), np.zeros(d), np.zeros(d)
     cdef bint narrow = d <= NARROW
     cdef int n_threads
     if narrow:
         g.n_parts, per_round = count_parts(&g.Z), ceil_div(ROUND_ITEMS, d * g.block_rows)
         n_slots = n_threads = min(thread_count(), g.n_parts)
-        total = new_bytes(g.n_parts * g.stride * g.stride * 8)
+        total = new_bytes(g.n_parts * g.part_size * 8)
     else:
         per_round = min(max(SHARED_BYTES // g.block_bytes, MIN_SHARED_BLOCKS), MAX_SHARED_BLOCKS)
         g.n_parts, n_slots, n_threads = 1, min(per_round & ~1, n_blocks), thread_count()
         per_round = n_slots
-        total = np.zeros(g.stride * g.stride * 8 + 64, np.uint8)
+        total = np.zeros(g.part_size * 8 + 64, np.uint8)
     packed = new_bytes(n_slots * g.block_bytes)
     sums = np.zeros((g.n_parts if narrow else n_slots, d))
     g.packed, g.G = aligned(packed), <double*>aligned(total)
@@ -192,7 +195,10 @@ def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolera
         return None
     start = <char*>g.G - cnp.PyArray_BYTES(total)
     G = np.ndarray((d, d), np.float64, total, start, (8 * g.stride, 8))
-    return (G.copy() if narrow else G), add_parts(sums)
+    spread = np.ndarray(
+        (g.n_parts, d), np.float64, total, start + 8 * g.stride * g.stride, (8 * g.part_size, 8)
+    )
+    return (G.copy() if narrow else G), add_parts(sums), add_parts(spread.copy())
 
 
 cdef object add_parts(cnp.ndarray parts):
@@ -203,6 +209,19 @@ cdef object add_parts(cnp.ndarray parts):
         for j in range(size):
             values[j] += values[part * size + j]
     return parts[0]
+
+
+def subtract_outer(double[:, :] G, const double[::1] a, const double[::1] b):
+    """G -= (outer(a, b) + outer(b, a)) / 2, in place and with no temporary."""
+    cdef Index size = G.shape[0], i, j
+    cdef double a_i, b_i
+    if not size == G.shape[1] == a.shape[0] == b.shape[0]:
+        raise ValueError("The vectors do not fit the matrix.")
+    with nogil:
+        for i in range(size):
+            a_i, b_i = a[i] / 2, b[i] / 2
+            for j in range(size):
+                G[i, j] -= a_i * b[j] + b_i * a[j]
 
 
 cdef struct Moments:
@@ -242,3 +261,23 @@ def power_sums(X, shift, scale, weights):
             for j in range(2 * d, 3 * d):
                 m.out[j] = max(m.out[j], m.out[3 * d * part + j])
     return parts[0]
+
+
+cdef void row_squares_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Moments* m = <Moments*>context
+    cdef MomentKernels kernels
+    cdef Index first = task * m.n_rows
+    kernels.load(active_isa())
+    kernels.row_squares(m.Z, first, min(m.n_rows, m.Z.n_rows - first), m.out)
+
+
+def row_squares(X, shift, scale):
+    cdef Moments m
+    _alive = describe_view(&m.Z, X, shift, scale, False)
+    cdef int n_threads = thread_count()
+    out = np.zeros(m.Z.n_rows)
+    m.out, m.n_rows = <double*>cnp.PyArray_DATA(out), max(PART_ITEMS // max(m.Z.n_columns, 1), 192)
+    if m.Z.n_columns > 0:
+        with nogil:
+            parallel_for(row_squares_task, &m, ceil_div(m.Z.n_rows, m.n_rows), n_threads)
+    return out

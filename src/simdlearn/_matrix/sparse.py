@@ -180,6 +180,14 @@ class SparseMatrix(Matrix):
                 block = SparseMatrix(self.X[part].tocsr(), self.shift, self.scale)
             yield from block.row_blocks(n_rows)
 
+    def row_squares(self) -> np.ndarray:
+        Z, d = self.conditioned, self.shape[1]
+        shift = np.zeros(d) if Z.shift is None else Z.shift.astype(np.float64)
+        factors = np.ones((d, 1)) if Z.scale is None else Z.scale[:, None] ** 2
+        squares = SparseMatrix(_with_values(Z.X, np.square(Z.X.data, dtype=np.float64)))
+        cross = SparseMatrix(Z.X).product(-2 * shift[:, None] * factors)
+        return (squares.product(factors) + cross)[:, 0] + (shift**2 * factors[:, 0]).sum()
+
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.zeros(self.X.shape[1])
 

@@ -1,0 +1,145 @@
+"""The centred Gram matrix in one pass, with an estimate of its own rounding error."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import dense_gram
+from .base import MAX_GUESS_ERROR, Matrix, Moments, NotFiniteError, power_of_two_scale
+from .dense import DenseMatrix
+from .lattice import find_lattice
+
+# An entry's error, relative to the root of its two diagonal entries: in float64; in one float32
+# block of repeated values, which round worst; and what averaging over blocks is not trusted with.
+FLOAT64_ROUNDING, FLOAT32_ROUNDING, FLOAT32_BIAS = 2e-15, 2.5e-6, 2e-8
+# Data whose largest deviation lies between these needs no scaling, in either precision.
+PLAIN_DEVIATIONS = 1e-4, 1e10
+# A column this much smaller than the largest has squares that float32 cannot hold.
+FLOAT32_RANGE = 1e-10
+# A sample can miss nearly all of the variance. These sums of squares show that it did not.
+PLAIN_TRACES = 1e-15, 1e60
+# Integer arithmetic repays the search for a lattice from this width and these multiply-adds.
+LATTICE_COLUMNS, LATTICE_WORK = 48, 2e7
+
+
+class Scatter(NamedTuple):
+    """`matrix` is Z.T @ Z, or Z @ Z.T for a transpose, where Z = (X - mean) * scale."""
+
+    n_samples: int
+    origin: np.ndarray
+    offset: np.ndarray  # mean - origin: kept apart, so that a large mean loses no digits
+    scale: float
+    matrix: np.ndarray
+    noise: np.ndarray  # v @ matrix @ v is within about noise @ v**2 of the truth
+    rough: bool = False  # whether float32 rounding is in it
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.origin + self.offset
+
+    def merged(self, other: "Scatter") -> "Scatter":
+        """The scatter of both sets of rows together."""
+        n = self.n_samples + other.n_samples
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        sizes = [part.noise.max() ** 0.5 / part.scale for part in (self, other)]
+        scale = common_scale(max(max(sizes) / FLOAT64_ROUNDING**0.5, np.abs(gap).max()))
+        between = gap * (scale * (self.n_samples * other.n_samples / n) ** 0.5)
+        matrix, noise = np.outer(between, between), FLOAT64_ROUNDING * between**2
+        for part, size in zip((self, other), sizes, strict=True):
+            factor = (scale / part.scale) ** 2 if size else 1
+            matrix += part.matrix if factor == 1 else part.matrix * factor
+            noise += part.noise * factor
+        offset = self.offset + gap * (other.n_samples / n)
+        return Scatter(n, self.origin, offset, scale, matrix, noise, self.rough or other.rough)
+
+
+def common_scale(deviation: float) -> float:
+    """One factor for all columns, which keeps sums of squares far from overflow."""
+    if PLAIN_DEVIATIONS[0] < deviation < PLAIN_DEVIATIONS[1]:
+        return 1.0
+    return float(power_of_two_scale(deviation))
+
+
+def centred(X: Matrix, mean: np.ndarray, scale: float) -> Matrix:
+    return X.view(mean, None if scale == 1 else np.full(len(mean), scale))
+
+
+def column_scatter(X: Matrix, dtype: type = np.float64) -> Scatter:
+    """Z.T @ Z, from one pass about a sample's mean; from three if the sample misled."""
+    sample = X.sample()
+    moments = sample.moments()
+    if sample is not X:
+        try:
+            scatter = _scatter_about(X, moments, dtype, False)
+            squares, errors = scatter.matrix.diagonal(), scatter.offset * scatter.scale
+            if (
+                PLAIN_TRACES[0] < squares.sum() < PLAIN_TRACES[1]
+                and (X.shape[0] * errors**2 <= MAX_GUESS_ERROR**2 * squares).all()
+            ):
+                return scatter
+        except NotFiniteError:
+            pass
+        moments = X.moments()
+    return _scatter_about(X, moments, dtype, False)
+
+
+def row_scatter(X: Matrix, moments: Moments, dtype: type = np.float64) -> Scatter:
+    """Z @ Z.T, for data with fewer rows than columns."""
+    return _scatter_about(X, moments, dtype, True)
+
+
+def _scatter_about(X: Matrix, moments: Moments, dtype: type, transposed: bool) -> Scatter:
+    n, d = X.shape
+    raw = None
+    if isinstance(X, DenseMatrix):
+        raw = _on_lattice(X, moments, dtype, transposed)
+        if raw is None and dtype is np.float32:
+            raw = _in_float32(X, moments, transposed)
+    if raw is None:
+        scale = common_scale(moments.deviation.max())
+        Z = centred(X, moments.mean, scale)
+        G, sums = (Z.T if transposed else Z).gram()
+        raw = Scatter(n, moments.mean, sums, scale, G, FLOAT64_ROUNDING * np.abs(G.diagonal()))
+    elif not (np.isfinite(raw.offset).all() and np.isfinite(raw.noise).all()):
+        raise NotFiniteError
+    # So far the matrix is about the origin, and the offset holds its column totals.
+    if transposed:
+        means = raw.matrix.mean(axis=1)
+        dense_gram.subtract_outer(raw.matrix, means - means.mean() / 2, np.full(n, 2.0))
+        return raw._replace(origin=moments.mean, offset=np.zeros(d))
+    means = raw.offset / n
+    dense_gram.subtract_outer(raw.matrix, raw.offset, means)
+    return Scatter(n, raw.origin, means / raw.scale, *raw[3:])
+
+
+def _on_lattice(X: Matrix, moments: Moments, dtype: type, transposed: bool) -> Scatter | None:
+    depth, size = X.shape[::-1] if transposed else X.shape
+    if size < LATTICE_COLUMNS or depth * size**2 < LATTICE_WORK:
+        return None
+    lattice = find_lattice(X.sample().X, moments.mean, dtype)
+    if lattice is None:
+        return None
+    origin, scale, tolerance, rough = lattice
+    scales = np.full(len(origin), scale)
+    result = dense_gram.gram(X.X, origin, scales, transposed, None, None, np.int16, tolerance)
+    if result is None:
+        return None
+    G, sums, _ = result
+    noise = (FLOAT32_ROUNDING if rough else FLOAT64_ROUNDING) * G.diagonal()
+    return Scatter(X.shape[0], origin, sums, scale, G, noise, rough)
+
+
+def _in_float32(X: Matrix, moments: Moments, transposed: bool) -> Scatter | None:
+    mean, deviation = moments
+    largest = deviation.max()
+    if deviation.min(initial=largest, where=deviation > 0) <= FLOAT32_RANGE * largest:
+        return None
+    scale = common_scale(largest)
+    result = dense_gram.gram(
+        X.X, mean, np.full(len(mean), scale), transposed, None, None, np.float32
+    )
+    assert result is not None
+    G, sums, spread = result
+    # The blocks' errors are independent, so they add in squares.
+    noise = FLOAT32_ROUNDING * np.sqrt(spread) + FLOAT32_BIAS * G.diagonal()
+    return Scatter(X.shape[0], mean, sums, scale, G, noise, True)

@@ -1,0 +1,166 @@
+"""The IncrementalPCA estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
+
+from .._core.fitting import fit_method
+from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._matrix import NotFiniteError
+from . import _stream
+from ._model import LinearModel, fitted_attributes
+from ._solver import Axes
+
+SOLVED_ON_DEMAND = (
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "noise_variance_",
+)
+
+
+class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
+    """PCA of data that arrives in batches.
+
+    Where the covariance matrix fits in memory, the answer is that of PCA on all the rows,
+    whatever the batching. `partial_fit` only updates that matrix; the axes are solved for when
+    they are first used.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        None keeps `min(n_samples, n_features)`, of X in `fit` and of the first batch in
+        `partial_fit`.
+    whiten : bool, default=False
+        Whether `transform` scales each score to unit variance.
+    copy : bool, default=True
+        Has no effect, since X is never written to.
+    batch_size : int or None, default=None
+        `fit` reads X in small blocks by itself. As in scikit-learn, a batch size below
+        `n_features` limits the components that `n_components=None` keeps.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal axes by falling variance. The largest entry of each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
+    mean_ : ndarray of shape (n_features,)
+    var_ : ndarray of shape (n_features,)
+        With `n_samples_seen_` degrees of freedom.
+    noise_variance_ : float
+        The mean of the variances left out.
+    n_components_ : int
+    n_samples_seen_ : int
+    batch_size_ : int
+        Set by `fit`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had string column names.
+    """
+
+    _parameter_constraints = {**_ScikitIncrementalPCA._parameter_constraints}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        whiten: bool = False,
+        copy: bool = True,
+        batch_size: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.copy = copy
+        self.batch_size = batch_size
+
+    @fit_method
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Forget earlier batches, and find the principal axes of X.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        X = check_matrix(X, self, reset=True)
+        n, d = X.shape
+        self.batch_size_ = self.batch_size or 5 * d
+        k = self._first_n_components(n if self.n_components else min(n, self.batch_size_), d)
+        try:
+            summary, axes = _stream.summarise(X, k)
+        except NotFiniteError:
+            refuse_non_finite(X, "IncrementalPCA")
+        self._keep(summary, k, result_dtype(X))
+        self._set_axes(axes)
+        return self
+
+    @fit_method
+    def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
+        """Add a batch of rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+        check_input : bool, default=True
+            Has no effect: the checks are cheap, and always made.
+
+        Returns
+        -------
+        self
+        """
+        summary = self.__dict__.get("_summary")
+        X = check_matrix(X, self, reset=summary is None)
+        k = self._first_n_components(*X.shape) if summary is None else self.n_components_
+        if self.n_components not in (None, k):
+            raise ValueError(
+                f"n_components has changed from {k} to {self.n_components} between calls to "
+                "partial_fit. Call fit, or clone the estimator, to start again."
+            )
+        single = result_dtype(X) is np.float32 and (summary is None or self._dtype == "float32")
+        try:
+            summary = _stream.extended(summary, X, k)
+        except NotFiniteError:
+            refuse_non_finite(X, "IncrementalPCA")
+        self._keep(summary, k, np.float32 if single else np.float64)
+        return self
+
+    def _first_n_components(self, n: int, d: int) -> int:
+        k = self.n_components or min(n, d)
+        if k > d:
+            raise ValueError(
+                f"n_components={k} invalid for n_features={d}: it can be at most that."
+            )
+        if k > n:
+            raise ValueError(
+                f"n_components={k} must be less or equal to the batch number of samples {n} for "
+                "the first partial_fit call."
+            )
+        return k
+
+    def _keep(self, summary: _stream.Summary, k: int, dtype: type) -> None:
+        for name in SOLVED_ON_DEMAND:
+            self.__dict__.pop(name, None)
+        self._summary, self._dtype, self.n_components_ = summary, dtype.__name__, k
+        self.n_samples_seen_, self.mean_ = summary["n_samples"], summary["mean"].copy()
+        with np.errstate(over="ignore"):
+            self.var_ = summary["deviation"] ** 2
+
+    def _set_axes(self, axes: Axes) -> None:
+        dtype = np.dtype(self._dtype).type
+        for name, value in fitted_attributes(axes, self.n_samples_seen_, dtype).items():
+            self.__dict__.setdefault(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SOLVED_ON_DEMAND or "_summary" not in self.__dict__:
+            return object.__getattribute__(self, name)
+        self._set_axes(_stream.solve(self._summary, self.n_components_))
+        return self.__dict__[name]

@@ -1,0 +1,179 @@
+"""What a fitted PCA or IncrementalPCA can do."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map
+from .._matrix.base import BLOCK_ITEMS
+from ._solver import Axes
+from ._symmetric import matmul
+
+# The rounding error that a squared Mahalanobis distance may take from a subtraction.
+MAX_CANCELLATION = 1e-10
+
+
+class _Containers(TransformerMixin):
+    def transform(self, X: Any, scores: np.ndarray) -> Any:
+        """scikit-learn wraps this method, which then returns what `set_output` asked for."""
+        return scores
+
+
+def fitted_attributes(axes: Axes, n_samples: int, dtype: type) -> dict[str, Any]:
+    k, d = axes.components.shape
+    total, n_rest = axes.squares.sum() + axes.rest, min(n_samples, d) - k
+    per_sample = 1 / (max(n_samples - 1, 1) * axes.scale)
+    with np.errstate(over="ignore"):  # a variance can be too large for the dtype of its data
+        variances = axes.squares * per_sample / axes.scale
+        return {
+            "components_": axes.components.astype(dtype, copy=False),
+            "explained_variance_": variances.astype(dtype, copy=False),
+            "explained_variance_ratio_": (axes.squares / (total or 1)).astype(dtype, copy=False),
+            "singular_values_": (np.sqrt(axes.squares) / axes.scale).astype(dtype, copy=False),
+            "noise_variance_": dtype(axes.rest / n_rest * per_sample / axes.scale)
+            if n_rest > 0
+            else 0.0,
+        }
+
+
+def squared_distances(
+    Z: Matrix, components: np.ndarray, along: np.ndarray, elsewhere: float
+) -> np.ndarray:
+    """Mahalanobis distances, given the variances along the components and in other directions."""
+    k, d = components.shape
+    parts = []
+    # A residual is found by subtraction, unless the components hold nearly all of a row.
+    cancels = k < d and along.sum() * np.finfo(components.dtype).eps > MAX_CANCELLATION * elsewhere
+    for block in Z.row_blocks(max(BLOCK_ITEMS // max(d if cancels else k, 1), 256)):
+        scores = block.product(components.T)
+        distances = DenseMatrix(scores, None, along**-0.5).row_squares()
+        if cancels:
+            rows = block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
+            residuals = DenseMatrix(scores).product(components, Z.shift)
+            distances += (
+                DenseMatrix(np.subtract(residuals, rows, out=residuals)).row_squares() / elsewhere
+            )
+        elif k < d:
+            distances += (block.row_squares() - DenseMatrix(scores).row_squares()) / elsewhere
+        parts.append(distances)
+    distances = np.concatenate(parts)
+    if np.isnan(distances).any():
+        raise NotFiniteError
+    return distances
+
+
+class LinearModel:
+    """Not a TransformerMixin, whose wrapper around `transform` would cost more than a row does."""
+
+    whiten: bool
+    components_: np.ndarray
+    mean_: np.ndarray
+    explained_variance_: np.ndarray
+    singular_values_: np.ndarray
+    noise_variance_: float
+
+    def transform(self, X: Any) -> Any:
+        """Project X onto the principal axes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            With `whiten=True`, a component of no variance gives zeros.
+        """
+        if "mean_" not in self.__dict__:
+            check_is_fitted(self)
+        return self._project(check_matrix(X, self), X)
+
+    def _project(self, X: Any, original: Any) -> Any:
+        components = self.components_
+        dtype = np.float32 if X.dtype.char == "f" == components.dtype.char else np.float64
+        scores = affine_map(X, components.T, self.mean_, None, dtype)
+        if scores is None:
+            refuse_non_finite(X, type(self).__name__)
+        if self.whiten:
+            deviations = self._deviations()
+            scores /= np.where(deviations > 0, deviations, np.inf)
+        if (
+            "_sklearn_output_config" in self.__dict__
+            or get_config()["transform_output"] != "default"
+        ):
+            return _Containers.transform(self, original, scores)  # type: ignore[arg-type]
+        return scores
+
+    def _deviations(self) -> np.ndarray:
+        """Each component's standard deviation, even where its square overflows or vanishes."""
+        variances = self.explained_variance_
+        limits = np.finfo(variances.dtype)
+        if not len(variances) or limits.tiny < variances[-1] <= variances[0] < limits.max:
+            return np.sqrt(variances)
+        n_samples = getattr(self, "n_samples_", None) or self.n_samples_seen_  # type: ignore[attr-defined]
+        return self.singular_values_ / max(n_samples - 1, 1) ** 0.5
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The points of the original space that have these scores and no residual.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        X, components = check_matrix(X), self.components_
+        if X.shape[1] != len(components):
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but there are {len(components)} components."
+            )
+        if self.whiten:
+            components = components * self._deviations()[:, None]
+        dtype = result_dtype(X) if components.dtype.char == "f" else np.float64
+        points = affine_map(X, components, None, self.mean_, dtype)
+        if points is None:
+            refuse_non_finite(X, type(self).__name__)
+        return points
+
+    def get_covariance(self) -> np.ndarray:
+        """The covariance of the probabilistic PCA model, of shape (n_features, n_features)."""
+        along, elsewhere = self._model_variances(invertible=False)
+        return self._with_spectrum(along, elsewhere)
+
+    def get_precision(self) -> np.ndarray:
+        """The inverse of `get_covariance()`, with zero variances raised to the rounding level."""
+        along, elsewhere = self._model_variances(invertible=True)
+        return self._with_spectrum(1 / along, 1 / elsewhere)
+
+    def _model_variances(self, invertible: bool) -> tuple[np.ndarray, float]:
+        """The model's variance along each component, and in every other direction."""
+        check_is_fitted(self)
+        variances, noise = self.explained_variance_.astype(np.float64), float(self.noise_variance_)
+        excess = np.maximum(variances - noise, 0)
+        along = noise + (excess * variances if self.whiten else excess)  # as scikit-learn does
+        if not invertible:
+            return along, noise
+        floor = np.finfo(self.components_.dtype).eps * (along.max(initial=noise) or 1)
+        return np.where(along > 0, along, floor), noise or floor
+
+    def _with_spectrum(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
+        components = self.components_
+        k, d = components.shape
+        if k == d:
+            elsewhere = 0
+        result = matmul(components.T * (along - elsewhere), components)
+        result.flat[:: d + 1] += elsewhere
+        return result.astype(components.dtype, copy=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        tags.input_tags.sparse = True
+        return tags

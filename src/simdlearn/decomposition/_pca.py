@@ -1,0 +1,189 @@
+"""The PCA estimator."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.decomposition import PCA as _ScikitPCA
+
+from .._core.fitting import fit_method
+from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._matrix import NotFiniteError, as_matrix
+from ._model import LinearModel, fitted_attributes, squared_distances
+from ._solver import FULL_PRECISION, principal_axes
+
+# The relative accuracy of each variance, by the dtype of the results.
+TOLERANCES: dict[type, float] = {np.float64: 1e-6, np.float32: 2e-5}
+# Problems of up to this many entries are solved to full precision, at no cost worth saving.
+SMALL_PROBLEM = 500_000
+
+
+class PCA(LinearModel, _ScikitPCA):
+    """Principal component analysis: the SVD of the centred data, for any shape or storage.
+
+    Each explained variance is within a relative 1e-6 of the exact one (1e-4 for float32 data).
+    Fits need no seed to repeat, and X is neither changed nor copied.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default=None
+        A count; a share of the variance between 0 and 1, which the fewest components that exceed
+        it are kept to explain; "mle" for Minka's estimate of the rank; or None for
+        `min(n_samples, n_features)`.
+    copy : bool, default=True
+        Has no effect, since X is never written to.
+    whiten : bool, default=False
+        Whether `transform` scales each score to unit variance.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
+        "full" solves to float64 precision at any size. The other names all mean the fastest
+        accurate route.
+    tol : float, default=0.0
+        A positive value tightens the accuracy above. It never loosens it.
+    iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted as in scikit-learn, and without effect.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal axes by falling variance. The largest entry of each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        With `n_samples - 1` degrees of freedom.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
+    mean_ : ndarray of shape (n_features,)
+    noise_variance_ : float
+        The mean of the `min(n_samples, n_features) - n_components` variances left out.
+    n_components_ : int
+    n_samples_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from simdlearn import PCA
+    >>> PCA(1).fit_transform([[0, 0], [3, 4], [6, 8]]).round(6) + 0
+    array([[-5.],
+           [ 0.],
+           [ 5.]])
+    """
+
+    _parameter_constraints = {**_ScikitPCA._parameter_constraints}
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    @fit_method
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of X.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._fit_checked(check_matrix(X, self, reset=True))
+        return self
+
+    @fit_method
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """The same as `fit(X).transform(X)`, with X checked once.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        checked = check_matrix(X, self, reset=True)
+        self._fit_checked(checked)
+        return self._project(checked, X)
+
+    def _fit_checked(self, X: Any) -> None:
+        n, d = X.shape
+        n_components = min(n, d) if self.n_components is None else self.n_components
+        if n < 2:
+            raise ValueError("PCA needs at least 2 samples to have a variance, but got 1 sample.")
+        if n_components == "mle" and n < d:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
+        if isinstance(n_components, int | Integral) and n_components > min(n, d):
+            raise ValueError(
+                f"n_components={n_components} must be between 0 and min(n_samples, n_features)="
+                f"{min(n, d)} with svd_solver={self.svd_solver!r}"
+            )
+        dtype = result_dtype(X)
+        tolerance = max(min(TOLERANCES[dtype], self.tol or 1), FULL_PRECISION)
+        if self.svd_solver == "full" or n * d <= SMALL_PROBLEM:
+            tolerance = FULL_PRECISION
+        try:
+            axes = principal_axes(as_matrix(X), n_components, tolerance)
+        except NotFiniteError:
+            refuse_non_finite(X, "PCA")
+        self.__dict__.update(fitted_attributes(axes, n, dtype))
+        self.mean_ = axes.mean.astype(dtype, copy=False)
+        self.n_samples_, self.n_components_ = n, len(axes.squares)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-density under the Gaussian of `mean_` and `get_covariance()`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        along, elsewhere = self._model_variances(invertible=True)
+        X, (k, d) = check_matrix(X, self), self.components_.shape
+        try:
+            distances = squared_distances(
+                as_matrix(X).view(self.mean_), self.components_, along, elsewhere
+            )
+        except NotFiniteError:
+            refuse_non_finite(X, "PCA")
+        log_determinant = np.log(along).sum() + (d - k) * np.log(elsewhere)
+        distances += log_determinant + d * np.log(2 * np.pi)
+        distances *= -0.5
+        return distances.astype(np.result_type(result_dtype(X), self.components_), copy=False)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples(X)`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        return float(self.score_samples(X).mean(dtype=np.float64))

@@ -1,0 +1,212 @@
+"""Every route gives the SVD of the centred data, on ordinary and on hard inputs."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.linalg import helmert, lapack
+
+from simdlearn import PCA
+from simdlearn._core.threads import limit_threads
+from simdlearn._matrix import DenseMatrix
+from simdlearn._matrix.scatter import column_scatter
+from simdlearn.decomposition import _pca, _routes
+from simdlearn.decomposition._solver import top_scores
+
+STORAGES = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+
+
+@pytest.fixture(params=["gram", "rough gram", "lanczos on gram", "lanczos"])
+def route(request, monkeypatch):
+    """Send small problems down the routes that large ones take."""
+    name = request.param
+    monkeypatch.setattr(_pca, "SMALL_PROBLEM", 0)
+    monkeypatch.setattr(_routes, "prefers_lanczos", lambda *_: name == "lanczos")
+    monkeypatch.setattr(_routes, "gram_prefers_lanczos", lambda *_: name == "lanczos on gram")
+    dtype = np.float32 if name == "rough gram" else np.float64
+    monkeypatch.setattr(_routes, "gram_dtype", lambda *_: dtype)
+    return name
+
+
+@pytest.fixture(params=[(400, 150), (150, 400)], ids=["tall", "wide"])
+def shape(request):
+    return request.param
+
+
+@given(st.integers(0, 10**6))
+def test_any_small_shape(isa, is_pca, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([2, 3, 8, 17, 33, 70, 260]), rng.choice([1, 2, 7, 16, 33, 49, 70, 130])
+    X = rng.normal(3, 1, (n, d)) * (rng.random((n, d)) < rng.choice([0.03, 0.5, 1])) * rng.random(d)
+    X = X.astype(rng.choice(["f8", "f8", "f4", "i2"]))
+    k = rng.choice([None, rng.integers(min(n, d) + 1), 0.8])
+    is_pca(PCA(k).fit(STORAGES[rng.integers(4)](X)), X)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("k", [1, 12, 0.2])
+def test_flat_spectrum(route, shape, storage, k, rng, is_pca):
+    X = rng.normal(1, 1, shape) * (rng.random(shape) < 0.1)
+    model = PCA(k)
+    scores = model.fit_transform(storage(X))
+    is_pca(model, X)
+    assert_array_equal(scores, model.transform(storage(X)))
+    assert_array_equal(model.components_, PCA(k).fit(storage(X)).components_)
+    if k == 0.2:
+        shares = model.explained_variance_ratio_.cumsum()
+        assert shares[-2] <= k < shares[-1]
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("kind", ["all + 1e8", "timestamp", "constant", "float32 year"])
+def test_large_mean(route, shape, storage, kind, rng, is_pca):
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.05)
+    if kind == "all + 1e8":
+        X += 1e8
+    elif kind == "timestamp":
+        X[:, 3] = 1.7e9 + rng.integers(0, 3, len(X))
+    else:
+        X[:, 3] = 1.7e18 if kind == "constant" else 2024
+    X = X.astype(np.float32) if kind == "float32 year" else X
+    is_pca(PCA(5).fit(storage(X)), X)
+
+
+def test_many_float32_rows_around_100(rng, is_pca):
+    X = rng.normal(100, [0.01, 0.1, 1, 0.03], (500_000, 4)).astype(np.float32)
+    is_pca(PCA().fit(X), X, 1e-6)
+
+
+def jacobi_variances(X):
+    Z = helmert(len(X)) @ X
+    Z = Z if len(Z) >= Z.shape[1] else Z.T
+    values, _, _, work, _, _ = lapack.dgejsv(Z, joba=2, jobu=3, jobv=3, jobr=0, jobp=1)
+    return (values * work[0] / work[1]) ** 2 / (len(X) - 1)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n, d", [(500, 16), (400, 150), (50, 52), (40, 200)])
+def test_column_scales_from_a_millionth_to_a_billion(storage, n, d, rng):
+    X = rng.normal(size=(n, d)) @ (np.eye(d) + 0.3 * rng.normal(size=(d, d)) / d**0.5)
+    X *= rng.permutation(np.logspace(-6, 9, d))
+    k = min(n - 1, d)
+    model = PCA(k, whiten=True).fit(storage(X))
+    assert_allclose(model.explained_variance_, jacobi_variances(X)[:k], rtol=1e-4)
+    assert_allclose(model.transform(storage(X)).var(axis=0, ddof=1), 1, rtol=1e-3)
+
+
+def test_one_huge_column_does_not_drown_the_others(route, shape, rng):
+    X = rng.normal(size=shape)
+    X[:, 7] *= 1e9
+    assert_allclose(PCA(6).fit(X).explained_variance_, jacobi_variances(X)[:6], rtol=1e-6)
+
+
+@pytest.mark.parametrize("smallest", [1e-2, 1e-5, 1e-11])
+def test_fast_decay_whitens(route, shape, smallest, with_spectrum):
+    deviations = np.geomspace(1, smallest, 12)
+    X = with_spectrum(*shape, np.r_[deviations, smallest * np.geomspace(0.5, 0.01, 60)])
+    model = PCA(12, whiten=True).fit(X)
+    assert_allclose(
+        model.explained_variance_, deviations**2, rtol=1e-6 if smallest > 1e-9 else 1e-4
+    )
+    assert_allclose(np.cov(model.transform(X).T), np.eye(12), atol=1e-3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "dtype, factor", [("f8", 1e150), ("f8", 1e-150), ("f8", 1e250), ("f4", 1e18), ("f4", 1e-18)]
+)
+def test_extreme_sizes(route, shape, storage, dtype, factor, rng):
+    X = (rng.normal(size=shape) * (rng.random(shape) < 0.1)).astype(dtype)
+    plain, scaled = PCA(3, whiten=True).fit(X), PCA(3, whiten=True).fit(storage(X * factor))
+    assert_allclose(scaled.singular_values_ / factor, plain.singular_values_, rtol=1e-5)
+    assert_allclose(scaled.explained_variance_ratio_, plain.explained_variance_ratio_, rtol=1e-5)
+    assert_allclose(scaled.transform(storage(X * factor)), plain.transform(X), atol=2e-3)
+    if factor < 1e200:
+        assert_allclose(
+            scaled.explained_variance_, plain.explained_variance_ * factor**2, rtol=1e-5
+        )
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("rank", [0, 1, 4])
+@pytest.mark.parametrize("k", [9, None])
+def test_rank_deficient_data_gives_zeros(route, shape, storage, rank, k, rng, is_pca):
+    X = rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])) + 0.1
+    model = PCA(k, whiten=True).fit(storage(X))
+    is_pca(model, X)
+    assert_array_equal(model.explained_variance_[rank:], 0)
+    assert_array_equal(model.transform(X)[:, rank:], 0)
+    assert np.isfinite(model.score(X))
+
+
+def test_an_eigenvalue_repeated_more_often_than_the_block_is_wide(route, with_spectrum, is_pca):
+    X = with_spectrum(500, 400, np.r_[np.full(19, 2.0), np.linspace(1.9, 0.1, 300)])
+    is_pca(PCA(22).fit(X), X)
+
+
+@pytest.mark.parametrize("kind", ["outlier", "sample all zero", "tiny", "sorted"])
+def test_a_misleading_sample(route, kind, rng, is_pca):
+    X = rng.normal(size=(1280, 60))
+    unsampled = np.arange(len(X)) % 21 != 0
+    if kind == "outlier":
+        X[1] *= 1e30
+    elif kind == "sorted":
+        X += 1e3 * np.arange(len(X))[:, None]
+    else:
+        X = X * unsampled[:, None] * (1e-140 if kind == "tiny" else 1)
+    is_pca(PCA(4).fit(X), X)
+
+
+@pytest.mark.parametrize("n, d", [(9000, 50), (1100, 300), (100, 2500)])
+@pytest.mark.parametrize("kind", ["uint8", "float", "/ 255", "float32 / 255", "fraction", "large"])
+def test_integer_arithmetic(isa, n, d, kind, rng, is_pca, monkeypatch):
+    monkeypatch.setattr(_routes, "ROUGH_WORK", 0)
+    monkeypatch.setattr(_pca, "SMALL_PROBLEM", 0)
+    X = rng.integers(0, 256, (n, d), dtype=np.uint8)
+    X = X if kind == "uint8" else X / 255 if "/" in kind else X.astype(float)
+    X = X.astype(np.float32) if "float32" in kind else X
+    if kind in ("fraction", "large"):  # one entry that the sample misses
+        X[-2, -1] = 100.5 if kind == "fraction" else 70_000
+    is_pca(PCA(5).fit(X), X)
+    if n > d and kind in ("uint8", "float", "/ 255"):
+        scatter, Z = column_scatter(DenseMatrix(X), np.float32), X - X.mean(axis=0)
+        assert not scatter.rough
+        assert_allclose(scatter.matrix / scatter.scale**2, Z.T @ Z, atol=1e-11 * (Z**2).sum() / d)
+
+
+@pytest.mark.parametrize("kind", ["one-hot", "two values", "heavy tails"])
+def test_float32_rounding_stays_within_its_estimate(isa, kind, rng):
+    n, d = 40_000, 40
+    X = {
+        "one-hot": lambda: np.eye(d)[rng.integers(d, size=n)] * 0.7,
+        "two values": lambda: rng.choice([-1, 1], (n, 1)) * rng.random(d),
+        "heavy tails": lambda: rng.standard_t(1, (n, d)),
+    }[kind]()
+    rough, exact = (column_scatter(DenseMatrix(X), dtype) for dtype in (np.float32, np.float64))
+    assert rough.rough
+    errors = np.abs(rough.matrix - exact.matrix)
+    assert (errors <= 2 * np.sqrt(np.outer(rough.noise, rough.noise))).all()
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_thread_count_does_not_change_a_bit(route, storage, rng):
+    X = storage(rng.normal(size=(1500, 330)) * (rng.random((1500, 330)) < 0.2))
+    with limit_threads(1):
+        alone = PCA(10).fit_transform(X)
+    assert_array_equal(PCA(10).fit_transform(X), alone)
+
+
+def test_default_routes_on_noise(rng, is_pca):
+    X = rng.normal(size=(2000, 600))
+    is_pca(PCA(20).fit(X), X)
+    X = sparse.random_array((1200, 3000), density=0.01, rng=rng, format="csr")
+    is_pca(PCA(10).fit(X), X)
+
+
+def test_top_scores_at_a_loose_tolerance(route, shape, with_spectrum):
+    X = with_spectrum(*shape, 1 / np.arange(1, 100))
+    scores = top_scores(X, 2, 1e-2, np.float32)
+    assert scores.dtype == np.float32
+    assert_allclose(scores, PCA(2).fit_transform(X), atol=0.02)
