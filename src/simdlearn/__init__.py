@@ -2,15 +2,13 @@
 
 from ._core.config import show_config
 from ._core.dot import dot
-from .linear_model import LogisticRegression
-
-__all__ = [
-    "LogisticRegression",
 from .decomposition import PCA, IncrementalPCA
+from .linear_model import LogisticRegression
 
 __all__ = [
     "PCA",
     "IncrementalPCA",
+    "LogisticRegression",
     "dot",
     "show_config",
 ]
