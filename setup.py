@@ -30,9 +30,13 @@ EXTRA_FLAGS = os.environ.get("SIMDLEARN_BUILD_FLAGS", "").split()
 
 
 def included_headers(source: Path) -> set[Path]:
-    """The headers under csrc/ that a file includes, directly or not."""
-    names = re.findall(r'(?:#include|extern from) "([\w/]+\.h)"', source.read_text("utf-8"))
-    direct = {Path("csrc", name) for name in names if Path("csrc", name).exists()}
+    """The headers under csrc/ and the .pxd files that a file includes, directly or not."""
+    text = source.read_text("utf-8")
+    headers = re.findall(r'(?:#include|extern from) "([\w/]+\.h)"', text)
+    modules = re.findall(r"from (simdlearn[\w.]+) cimport", text)
+    direct = {Path("csrc", name) for name in headers}
+    direct |= {Path("src", *name.split(".")).with_suffix(".pxd") for name in modules}
+    direct = set(filter(Path.exists, direct))
     return direct.union(*map(included_headers, direct))
 
 

@@ -4,9 +4,11 @@ from ._core.config import show_config
 from ._core.dot import dot
 from .decomposition import PCA, IncrementalPCA
 from .linear_model import LogisticRegression
+from .manifold import TSNE
 
 __all__ = [
     "PCA",
+    "TSNE",
     "IncrementalPCA",
     "LogisticRegression",
     "dot",

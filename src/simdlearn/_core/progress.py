@@ -60,12 +60,16 @@ class Phase:
 
     def __enter__(self) -> "Phase":
         self.started = time.perf_counter()
+        self.record = _recorded_seconds.get()
+        if self.record is not None:  # phases inside this one are part of it
+            _recorded_seconds.set(None)
         return self
 
     def __exit__(self, error_type: type | None, *details: object) -> None:
         self.seconds = time.perf_counter() - self.started
-        if (recorded := _recorded_seconds.get()) is not None:
-            recorded[self.name] = recorded.get(self.name, 0.0) + self.seconds
+        if self.record is not None:
+            self.record[self.name] = self.record.get(self.name, 0.0) + self.seconds
+            _recorded_seconds.set(self.record)
         if self.bar is not None:
             if error_type is None:  # a phase that converges early is still complete
                 self.bar.n = self.bar.total = max(self.bar.n, 1)

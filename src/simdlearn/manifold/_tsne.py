@@ -1,0 +1,273 @@
+"""The TSNE estimator."""
+
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn import manifold
+from sklearn.base import clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.fitting import check_parameters, fit_method
+from .._core.progress import Progress
+from .._core.threads import limit_threads, serial_blas
+from .._core.validation import check_matrix
+from .initial import INITIAL_SPREAD
+from .optimizer import Optimizer, Stopping
+from .pair_forces import Layout
+from .problem import Problem, Settings
+from .schedule import automatic_schedule, classic_schedule
+from .transform import place_rows
+
+_BASE_CONSTRAINTS = manifold.TSNE._parameter_constraints
+_MAX_INIT = 1e15  # squared distances must fit in float32
+
+
+class TSNE(manifold.TSNE):
+    """t-distributed stochastic neighbour embedding. docs/tsne.md has the mathematics.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        Dimensions of the map. More than 3 need ``method="exact"``.
+    perplexity : float or list of float, default=30.0
+        The effective number of neighbours, below n_samples. A list averages the affinities of
+        several scales.
+    early_exaggeration : float, default=12.0
+        The factor on attraction while the clusters form.
+    learning_rate : float or "auto", default="auto"
+        "auto" runs a short schedule suited to n_samples. A number runs scikit-learn's schedule.
+    max_iter : int, default=1000
+        The most steps, at least 250. The automatic schedule takes from 330 to 610.
+    n_iter_without_progress : int, default=300
+        Stop after this many final steps without a lower KL divergence; checked every 50.
+    min_grad_norm : float, default=1e-7
+        Stop when the gradient's norm is no larger; checked every 50 final steps.
+    metric : str or callable, default="euclidean"
+        Any of scikit-learn's, "tanimoto" (Jaccard), a function of two rows, or "precomputed" for
+        a distance matrix or a sparse neighbour graph.
+    metric_params : dict, default=None
+        Keyword arguments for the metric.
+    init : {"pca", "random"} or ndarray of shape (n_samples, n_components), default="pca"
+        With precomputed distances, "pca" gives a spectral layout.
+    verbose : int, default=0
+        Show progress bars or, where the output is not a terminal, plain lines.
+    random_state : int, RandomState or None, default=None
+        Seeds ``init="random"``. Everything else is repeatable without a seed.
+    method : {"auto", "barnes_hut", "fft", "exact"}, default="auto"
+        How forces are summed. "auto" picks all pairs, the tree or the mesh, step by step.
+        "exact" also uses all pairs for the affinities. "fft" needs two dimensions.
+    angle : float, default=0.5
+        The widest that a tree cell may look, as width over distance, and act as one point.
+    n_jobs : int, default=None
+        The most threads. None and -1 mean all cores.
+    neighbors : {"auto", "exact"}, default="auto"
+        On large dense data, "auto" may miss neighbours that hold up to 1% of the affinity.
+    exaggeration : float, default=1.0
+        The factor on attraction after the early phase. More than 1 gives tighter clusters.
+    dof : float, default=None
+        Degrees of freedom of the map's Student-t weights; fewer give heavier tails and finer
+        clusters. None is ``max(n_components - 1, 1)``.
+    callback : callable, default=None
+        Called as ``callback(iteration, kl, embedding)`` every 10 steps. A true result ends the fit.
+
+    Attributes
+    ----------
+    embedding_ : float32 ndarray of shape (n_samples, n_components)
+    kl_divergence_ : float
+        Of the final map, without exaggeration.
+    n_iter_ : int
+        The last iteration that ran, counting from zero as scikit-learn does.
+    learning_rate_ : float
+        The rate of the first step.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Notes
+    -----
+    A fitted model keeps a copy of its training rows, for `transform`. So does its pickle.
+    """
+
+    _parameter_constraints = {
+        **_BASE_CONSTRAINTS,
+        "perplexity": [Interval(Real, 0, None, closed="neither"), list, tuple, np.ndarray],
+        "metric": [StrOptions(_BASE_CONSTRAINTS["metric"][0].options | {"tanimoto"}), callable],
+        "method": [StrOptions({"auto", "barnes_hut", "fft", "exact"})],
+        "neighbors": [StrOptions({"auto", "exact"})],
+        "exaggeration": [Interval(Real, 0, None, closed="neither")],
+        "dof": [None, Interval(Real, 0.01, 1000, closed="both")],
+        "callback": [None, callable],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: float | list[float] = 30.0,
+        early_exaggeration: float = 12.0,
+        learning_rate: float | str = "auto",
+        max_iter: int = 1000,
+        n_iter_without_progress: int = 300,
+        min_grad_norm: float = 1e-7,
+        metric: str | Callable = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        init: str | np.ndarray = "pca",
+        verbose: int = 0,
+        random_state: Any = None,
+        method: str = "auto",
+        angle: float = 0.5,
+        n_jobs: int | None = None,
+        neighbors: str = "auto",
+        exaggeration: float = 1.0,
+        dof: float | None = None,
+        callback: Callable[[int, float, np.ndarray], object] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.early_exaggeration = early_exaggeration
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.n_iter_without_progress = n_iter_without_progress
+        self.min_grad_norm = min_grad_norm
+        self.metric = metric
+        self.metric_params = metric_params
+        self.init = init
+        self.verbose = verbose
+        self.random_state = random_state
+        self.method = method
+        self.angle = angle
+        self.n_jobs = n_jobs
+        self.neighbors = neighbors
+        self.exaggeration = exaggeration
+        self.dof = dof
+        self.callback = callback
+
+    @fit_method
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Map the rows of X, of shape (n_samples, n_features), into `embedding_`."""
+        self._fit_each([self], X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return `embedding_`."""
+        return self.fit(X).embedding_
+
+    def sweep(self, X: Any, perplexities: Iterable[float | list[float]]) -> list[Self]:
+        """Fit a clone at each perplexity, on one neighbour search. This model is left as it is."""
+        models = [clone(self).set_params(perplexity=perplexity) for perplexity in perplexities]
+        if not models:
+            raise ValueError("perplexities is empty.")
+        for model in models:
+            check_parameters(model)
+        self._fit_each(models, X)
+        return models
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Place new rows in the fitted map, each independently of the others.
+
+        A training row gets its own position, or the first one's among duplicates. With
+        ``metric="precomputed"``, X holds distances to the training rows.
+        """
+        check_is_fitted(self, "embedding_")
+        X = check_matrix(X, self)
+        with limit_threads(self.n_jobs), serial_blas:
+            return place_rows(self, X)
+
+    def _fit_each(self, models: list[Self], given: Any) -> None:
+        X = check_matrix(given, models[0], reset=True)
+        scales = [model._checked_perplexities(X.shape[0]) for model in models]
+        start = self._checked_start(X.shape[0])
+        settings = Settings(
+            self.metric, self.metric_params, self.method, self.neighbors, self.angle
+        )
+        progress = Progress(self.verbose)
+        with limit_threads(self.n_jobs), serial_blas:
+            problem = Problem(X, settings, scales, self.n_components, start, progress)
+            for model, perplexities in zip(models, scales, strict=True):
+                model._descend(problem, perplexities, progress)
+        rows = None if self.metric == "precomputed" else X.copy()
+        columns = {name: value for name, value in vars(models[0]).items() if name.endswith("_in_")}
+        for model, perplexities in zip(models, scales, strict=True):
+            model.__dict__.update(columns)
+            model._training = {
+                "rows": rows,
+                "metric": self.metric,
+                "metric_params": self.metric_params,
+                "neighbors": self.neighbors,
+                "perplexity": min(perplexities),
+                "dof": self._dof(),
+            }
+
+    def _descend(self, problem: Problem, perplexities: list[float], progress: Progress) -> None:
+        forces, start = problem.forces_and_start(perplexities)
+        layout = Layout(start, self._dof())
+        forces.start(layout)
+        ends = (self.early_exaggeration, self.exaggeration, self.max_iter)
+        if isinstance(self.learning_rate, str):
+            schedule = automatic_schedule(len(start), self._dof(), *ends)
+            self.learning_rate_ = schedule.stages[0].rate / self.early_exaggeration
+        else:
+            schedule = classic_schedule(self.learning_rate, *ends)
+            self.learning_rate_ = self.learning_rate
+
+        def watch(iteration: int, kl: float) -> object:
+            return self.callback and self.callback(iteration, kl, problem.embedding(layout))
+
+        callback = None if self.callback is None else watch
+        stopping = Stopping(self.min_grad_norm, self.n_iter_without_progress, callback)
+        optimizer = Optimizer(forces, schedule, stopping, progress)
+        self.kl_divergence_ = optimizer.run()
+        self.n_iter_, self.embedding_ = optimizer.iteration, problem.embedding(layout)
+
+    def _dof(self) -> float:
+        return float(self.dof or max(self.n_components - 1, 1))
+
+    def _checked_perplexities(self, n_samples: int) -> list[float]:
+        if n_samples < 2:
+            raise ValueError("Found 1 sample, but t-SNE needs a minimum of 2.")
+        values = np.atleast_1d(self.perplexity)
+        if (
+            values.dtype.kind not in "iuf"
+            or values.ndim > 1
+            or not (values.size and values.min() > 0)
+        ):
+            raise ValueError(f"perplexity must hold positive numbers, not {self.perplexity!r}.")
+        if values.max() >= n_samples:
+            raise ValueError(
+                f"perplexity ({self.perplexity}) must be less than n_samples ({n_samples})"
+            )
+        return [float(value) for value in values]
+
+    def _checked_start(self, n_samples: int) -> np.ndarray | None:
+        """The starting map, unless it depends on the data."""
+        if self.n_components > 3 and self.method != "exact":
+            raise ValueError(
+                "'n_components' should be inferior to 4 for the tree and the mesh. Use "
+                f"method='exact' for {self.n_components} dimensions."
+            )
+        if self.method == "fft" and self.n_components != 2:
+            raise ValueError("method='fft' needs n_components=2. Use method='auto'.")
+        shape = (n_samples, self.n_components)
+        if isinstance(self.init, str):
+            if self.init == "pca":
+                return None
+            return INITIAL_SPREAD * check_random_state(self.random_state).standard_normal(shape)
+        if self.init.shape != shape:
+            raise ValueError(f"init must have the shape {shape}, but has {self.init.shape}.")
+        if self.init.dtype.kind not in "iuf" or not np.abs(self.init).max() <= np.float64(
+            _MAX_INIT
+        ):
+            raise ValueError(
+                f"init must hold real numbers within {_MAX_INIT:g}: no NaN or infinity."
+            )
+        return np.asarray(self.init)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags

@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+def calibrate(distances: np.ndarray, perplexities: Sequence[float], square: bool) -> np.ndarray: ...
+def symmetrize(
+    labels: np.ndarray, conditional: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def negative_entropy(p: np.ndarray) -> float: ...

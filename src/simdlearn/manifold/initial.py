@@ -1,0 +1,75 @@
+"""The map that the descent starts from."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .._matrix import as_matrix
+from ..decomposition._solver import top_scores
+
+# The standard deviation of the first coordinate.
+INITIAL_SPREAD = 1e-4
+# The start only has to put the clusters in roughly the right places.
+PCA_TOLERANCE = 1e-3
+# Rows this many times further out than nine rows in ten are drawn in, or they would take the axes.
+OUTLIER_RATIO = 10
+# An axis with less than this share of the first one's spread is filled with noise to that level,
+# as a map that starts flat stays flat.
+FLAT_SHARE = 1e-3
+# Chebyshev filtering for the spectral layout: its rounds, their degree, the eigenvalue below which
+# it damps, and the vectors that it carries beyond those wanted.
+FILTER_ROUNDS, FILTER_DEGREE, FILTER_CUT, SPARE_VECTORS = 3, 10, 0.8, 6
+
+
+def principal_layout(rows: Any, dims: int) -> np.ndarray:
+    lengths = np.sqrt(as_matrix(rows).row_squares())
+    place = 9 * (len(lengths) - 1) // 10
+    limit = OUTLIER_RATIO * np.partition(lengths, place)[place]
+    if 0 < limit < lengths.max():
+        shrinking = (limit / np.maximum(lengths, limit)).astype(rows.dtype)
+        rows = sparse.diags_array(shrinking) @ rows
+    scores = np.zeros((rows.shape[0], dims))
+    rank = min(dims, *rows.shape)
+    scores[:, :rank] = top_scores(rows, rank, PCA_TOLERANCE)
+    return _scaled(scores)
+
+
+def spectral_layout(P: Any, row_sums: np.ndarray, dims: int) -> np.ndarray:
+    """Nearly the slowest modes of a random walk on P.
+
+    A fixed amount of filtering bounds the time on graphs where an eigensolver would crawl, and
+    early exaggeration carries on the same iteration.
+    """
+    n, matrix = len(row_sums), as_matrix(P)
+    root = np.sqrt(np.maximum(row_sums, 1e-6), dtype=np.float64)[:, None]
+    stationary = root / linalg.norm(root)
+
+    def walk(vectors: np.ndarray) -> np.ndarray:
+        moved = matrix.product(vectors / root) / root
+        return moved - stationary * (stationary.T @ moved)
+
+    def shifted(vectors: np.ndarray) -> np.ndarray:
+        """Maps the eigenvalues from -1 to FILTER_CUT onto [-1, 1]."""
+        return (2 * walk(vectors) + (1 - FILTER_CUT) * vectors) / (1 + FILTER_CUT)
+
+    basis = np.random.default_rng(0).standard_normal((n, min(dims + SPARE_VECTORS, n)))
+    for _ in range(FILTER_ROUNDS):
+        earlier, basis = basis, shifted(basis)
+        for _ in range(FILTER_DEGREE - 1):
+            earlier, basis = basis, 2 * shifted(basis) - earlier
+        basis = linalg.qr(basis, mode="economic")[0]
+    leading = linalg.eigh(basis.T @ walk(basis))[1][:, ::-1][:, :dims]
+    modes = np.zeros((n, dims))
+    modes[:, : leading.shape[1]] = basis @ leading / root
+    # Noise parts the points of a connected component, which the slowest modes cannot tell apart.
+    modes += FLAT_SHARE * modes[:, 0].std() * np.random.default_rng(1).standard_normal(modes.shape)
+    return _scaled(modes - modes.mean(axis=0))
+
+
+def _scaled(layout: np.ndarray) -> np.ndarray:
+    spreads = layout.std(axis=0)
+    for axis in np.flatnonzero(spreads < FLAT_SHARE * spreads[0]):
+        noise = np.random.default_rng(axis).standard_normal(len(layout))
+        layout[:, axis] += FLAT_SHARE * spreads[0] * noise
+    return layout * (INITIAL_SPREAD / (spreads[0] or 1))

@@ -1,0 +1,7 @@
+from typing import Any
+
+import numpy as np
+
+def search(
+    cells: Any, queries: np.ndarray, homes: np.ndarray, own_rows: np.ndarray, k: int, reach: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -1,0 +1,20 @@
+from libc.stdint cimport int32_t
+
+from simdlearn._core.runtime cimport Index, Isa
+
+
+cdef extern from "kernels/distance.h" namespace "simdlearn" nogil:
+    cdef enum class Norm(int):
+        squared
+        absolute
+        jaccard
+
+    const Index panel_rows
+
+    cppclass DistanceKernels:
+        void load(Isa)
+        void to_panels(Norm, const float**, Index, const float*, Index, Index, float*, Index)
+        void add_sparse_column(Norm, double, const int32_t*, const float*, Index, double*)
+        void finish_sparse(
+            Norm, const double*, const float**, Index, double, const double*, Index, double*, float*
+        )

@@ -1,0 +1,130 @@
+"""Distances that come from elsewhere: a matrix, a neighbour graph, or scikit-learn's metrics."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import pairwise_distances
+
+from ..._core.validation import refuse_non_finite
+from . import selection
+from .space import BLOCK_ENTRIES, Neighbors, Space, Units, rescale, sample_of, unit_exponent
+
+# Rows whose distances set the unit, where each costs a call to the metric for every other row.
+UNIT_ROWS = 5
+BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+
+
+class GivenSpace(Space):
+    # The distances are multiplied by 2^exponent.
+    exponent: int
+    _negative_message: str
+
+    def _narrowed(self, distances: np.ndarray) -> np.ndarray:
+        values = np.array(distances, dtype=np.float64, order="C")
+        low, high = values.min(initial=0), values.max(initial=0)
+        if not np.isfinite(low) or not np.isfinite(high):
+            self._refuse_non_finite(values)
+        if low < 0:
+            raise ValueError(self._negative_message)
+        return np.abs(rescale(values, self.exponent), dtype=np.float32)  # abs: no negative zeros
+
+    def _refuse_non_finite(self, values: np.ndarray) -> None:
+        refuse_non_finite(values, "TSNE")
+
+    @property
+    def units(self) -> Units:
+        return Units(1, -self.exponent)
+
+
+class PrecomputedSpace(GivenSpace):
+    """Each row is its distances to all rows or, if sparse, to its neighbours."""
+
+    has_coordinates = False
+    _negative_message = (
+        "Negative values in data passed to TSNE. With metric='precomputed', X should contain "
+        "positive distances."
+    )
+
+    def __init__(self, X: Any) -> None:
+        self.n, self.rows = X.shape[1], self.prepare(X)
+        sample = self.rows.data[:BLOCK_ENTRIES] if sparse.issparse(X) else sample_of(X)
+        self.exponent = unit_exponent(sample.astype(np.float64).ravel())
+
+    def prepare(self, X: Any) -> Any:
+        return X.tocsr() if sparse.issparse(X) else X
+
+    def distances(self, queries: Any) -> np.ndarray:
+        if sparse.issparse(queries):
+            raise TypeError(
+                'TSNE with method="exact" does not accept sparse precomputed distance matrix, and '
+                "nor does trustworthiness: both need all the distances."
+            )
+        return self._narrowed(queries)
+
+    def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+        graph = self.rows if X is None else self.prepare(X)
+        if not sparse.issparse(graph):
+            return super().nearest(k, X)
+        counts = np.diff(graph.indptr)
+        if X is not None and not counts.all():
+            raise ValueError(f"Row {counts.argmin()} of the neighbour graph has no neighbours.")
+        if not graph.nnz:
+            raise ValueError("The precomputed neighbour graph has no entries.")
+        shape = (len(counts), min(k, counts.max()))
+        found = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        step = -(-BLOCK_ENTRIES // counts.max())
+        for start in range(0, len(counts), step):
+            part = slice(start, start + step)
+            diagonal = start if X is None else None
+            self._select_stored(graph[part], diagonal, found.labels[part], found.distances[part])
+        return found
+
+    def _select_stored(
+        self, graph: Any, first_row: int | None, labels: np.ndarray, nearest: np.ndarray
+    ) -> None:
+        """Choose among a graph's stored entries, zeros too. Its diagonal starts at `first_row`."""
+        counts = np.diff(graph.indptr)
+        values = self._narrowed(graph.data)
+        if first_row is not None:
+            values[graph.indices == first_row + np.repeat(np.arange(len(counts)), counts)] = np.inf
+        block = np.full((len(counts), max(counts.max(), 1)), np.inf, dtype=np.float32)
+        block[np.arange(block.shape[1]) < counts[:, None]] = values
+        selection.select(block, labels, nearest)
+        present = labels >= 0
+        labels[present] = graph.indices[(graph.indptr[:-1, None] + labels)[present]]
+
+
+class ForeignSpace(GivenSpace):
+    """Rows under a callable, or under one of scikit-learn's metrics that has no kernel here."""
+
+    _negative_message = "All distances should be positive, the metric given is not correct."
+
+    def __init__(self, X: Any, metric: str | Callable, parameters: dict[str, Any]) -> None:
+        self.metric, self.parameters = metric, dict(parameters)
+        self.n, self.rows = X.shape[0], self.prepare(X)
+        # These must come from the training rows, and not from each block that is measured.
+        if metric == "seuclidean" and "V" not in parameters:
+            self.parameters["V"] = np.var(self.rows, axis=0, ddof=1)
+        if metric == "mahalanobis" and "VI" not in parameters:
+            covariance = parameters.get("V", np.atleast_2d(np.cov(self.rows, rowvar=False)))
+            self.parameters = {"VI": np.linalg.pinv(covariance, hermitian=True)}
+        self.exponent = unit_exponent(self._measure(self.rows[:: -(-self.n // UNIT_ROWS)]).ravel())
+
+    def prepare(self, X: Any) -> Any:
+        if not np.isfinite(X.data if sparse.issparse(X) else X).all():
+            refuse_non_finite(X, "TSNE")
+        if sparse.issparse(X) and callable(self.metric):
+            return X.tocsr()
+        X = X.toarray() if sparse.issparse(X) else X  # SciPy's metrics take only dense rows
+        return X.astype(bool if self.metric in BOOLEAN_METRICS else np.float64, copy=False)
+
+    def _measure(self, queries: Any) -> np.ndarray:
+        return pairwise_distances(queries, self.rows, metric=self.metric, **self.parameters)
+
+    def _refuse_non_finite(self, values: np.ndarray) -> None:
+        raise ValueError(f"The metric {self.metric!r} gave NaN or infinity for a pair of rows.")
+
+    def distances(self, queries: Any) -> np.ndarray:
+        return self._narrowed(self._measure(queries))

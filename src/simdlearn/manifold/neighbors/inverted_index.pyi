@@ -1,0 +1,7 @@
+from typing import Any
+
+import numpy as np
+
+class InvertedIndex:
+    def __init__(self, columns: Any, sizes: np.ndarray, norm: int) -> None: ...
+    def distances(self, queries: Any, sizes: np.ndarray) -> np.ndarray: ...

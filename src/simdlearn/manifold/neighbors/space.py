@@ -1,0 +1,146 @@
+"""A set of rows under a metric, and the brute-force search that every such set offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import selection
+
+# Distances held at once by a brute-force search. More would leave the last cache.
+BLOCK_ENTRIES = 2**21
+MIN_BLOCK_ROWS = 32
+# Rows that set a space's centre and unit of length.
+SAMPLE_ROWS = 255
+# In a space's own unit, a typical row is about 2^TYPICAL_EXPONENT from the centre and none is past
+# LARGEST_VALUE, so that float32 holds sums of squares for near twins and far outliers alike.
+TYPICAL_EXPONENT = -10
+LARGEST_VALUE = 2.0**50
+
+
+class Norm(IntEnum):
+    """As in kernels/distance.h."""
+
+    SQUARED = 0
+    ABSOLUTE = 1
+    JACCARD = 2
+
+
+class Neighbors(NamedTuple):
+    """Each row's neighbours, in no set order. An absent one has the label -1 and is infinitely far.
+
+    With an `order`, rows and labels count places in it: rows that are near in space are then near
+    in memory.
+    """
+
+    labels: np.ndarray
+    distances: np.ndarray
+    order: np.ndarray | None = None
+
+    def closest(self, k: int) -> "Neighbors":
+        """A copy with at most k neighbours a row."""
+        shape = (len(self.labels), min(k, self.labels.shape[1]))
+        places, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        selection.select(self.distances, places, distances)
+        labels = np.take_along_axis(self.labels, places, axis=1)
+        labels[places < 0] = -1
+        return Neighbors(labels, distances, self.order)
+
+    def in_row_order(self) -> "Neighbors":
+        if self.order is None:
+            return self
+        places = np.argsort(self.order)
+        return Neighbors(self.order[self.labels[places]], self.distances[places])
+
+
+class Units(NamedTuple):
+    """How a space's distances d stand to its metric: metric^power = d * 2^exponent."""
+
+    power: int
+    exponent: int
+
+    @property
+    def needs_squaring(self) -> bool:
+        return self.power == 1
+
+    def metric_of_squared(self, squared: float) -> float:
+        """The metric, from a value on the scale that the perplexity search works in."""
+        with np.errstate(over="ignore"):
+            return np.ldexp(np.sqrt(squared), self.exponent // self.power)
+
+
+class Space(ABC):
+    """Distances are float32, and rise with the metric's."""
+
+    n: int
+    # The rows in the form that `distances` takes.
+    rows: Any
+    # Whether the rows are coordinates, on which PCA means something.
+    has_coordinates = True
+
+    @abstractmethod
+    def prepare(self, X: Any) -> Any:
+        """New rows, in the form that `distances` takes."""
+
+    @abstractmethod
+    def distances(self, queries: Any) -> np.ndarray:
+        """A new matrix, with contiguous rows, from the prepared queries to all our rows."""
+
+    @property
+    @abstractmethod
+    def units(self) -> Units: ...
+
+    def blocks(self, queries: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
+        """`distances`, a few rows at a time. By default, from each of our rows to the others."""
+        source = self.rows if queries is None else queries
+        step = max(BLOCK_ENTRIES // self.n, MIN_BLOCK_ROWS)
+        for start in range(0, source.shape[0], step):
+            part = slice(start, start + step)
+            block = self.distances(source[part])
+            if queries is None:
+                np.fill_diagonal(block[:, part], np.inf)
+            yield part, block
+
+    def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+        """The k nearest of our rows to each row of X, or by default to each other.
+
+        Given perplexities, the search may miss neighbours that hold 1% of the affinity.
+        """
+        return self.scan(k, None if X is None else self.prepare(X))
+
+    def scan(self, k: int, queries: Any = None) -> Neighbors:
+        shape = (self.n if queries is None else queries.shape[0], k)
+        found = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for part, block in self.blocks(queries):
+            selection.select(block, found.labels[part], found.distances[part])
+        return found
+
+
+def sample_of(X: Any) -> Any:
+    return X[:: -(-X.shape[0] // SAMPLE_ROWS)]
+
+
+def lower_median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. Being one of the values, it can be subtracted from them exactly."""
+    middle = (len(values) - 1) // 2
+    return np.partition(values, middle, axis=0)[middle]
+
+
+def unit_exponent(magnitudes: np.ndarray) -> int:
+    """The power of two that brings a typical one of the magnitudes to TYPICAL_EXPONENT."""
+    magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < np.inf)]
+    if not len(magnitudes):
+        return 0
+    return TYPICAL_EXPONENT - int(np.frexp(lower_median(magnitudes))[1])
+
+
+def rescale(values: np.ndarray, exponent: int) -> np.ndarray:
+    """values * 2^exponent, limited to LARGEST_VALUE, in place."""
+    with np.errstate(over="ignore", under="ignore"):
+        while exponent:  # a subnormal unit needs more than one factor
+            factor = min(exponent, 1000)
+            values *= 2.0**factor
+            exponent -= factor
+    return values.clip(-LARGEST_VALUE, LARGEST_VALUE, out=values)

@@ -1,0 +1,118 @@
+"""Placing new points in a map that stays as it is.
+
+Each point, alone, minimises KL(p || q) for its own distribution over the mapped points:
+sum_j -p_j log w(y, y_j) + log sum_l w(y, y_l).
+"""
+
+from libc.stdint cimport int32_t
+
+from simdlearn._core.runtime cimport Index, ceil_div, parallel_for
+from simdlearn.manifold.pair_forces cimport Layout, Map
+from simdlearn.manifold.quadtree cimport QuadTree, Walks
+
+import numpy as np
+
+cdef enum:
+    POINTS_PER_TASK = 32
+    MAX_STEPS = 60
+    # Repulsion changes slowly and costs a walk of the tree, so it serves for several steps.
+    STEPS_PER_WALK = 4
+
+cdef float ANGLE = 0.6
+# In map units; the weight's own width is about 1.
+cdef float SETTLED_MOVE = 2e-3
+
+
+cdef class Placer:
+    cdef Layout layout
+    cdef QuadTree tree
+
+    def __init__(self, embedding, double dof):
+        self.layout = Layout(embedding, dof)
+        self.tree = None
+        if self.layout.dims <= 3:  # beyond that there is no tree, and attraction alone decides
+            self.tree = QuadTree(self.layout, ANGLE)
+            self.tree.follow_points()
+
+    def place(self, const int32_t[:, ::1] labels, const float[:, ::1] p):
+        """Positions for rows with these neighbours and p(j|i)."""
+        cdef _Batch batch = _Batch()
+        batch.walks = Walks(self.layout.map.n)
+        cdef int n_threads = batch.walks.lists.shape[0]
+        batch.map, batch.tree, batch.labels, batch.p = self.layout.map, self.tree, labels, p
+        batch.out = out = np.zeros((labels.shape[0], batch.map.stride), dtype=np.float32)
+        batch.scratch = np.empty((n_threads, batch.map.stride), dtype=np.float32)
+        with nogil:
+            parallel_for(
+                place_task, <void*>batch, ceil_div(labels.shape[0], POINTS_PER_TASK), n_threads
+            )
+        return np.ascontiguousarray(out[:, :self.layout.dims])
+
+
+cdef class _Batch:
+    cdef Map map
+    cdef QuadTree tree
+    cdef Walks walks
+    cdef const int32_t[:, ::1] labels
+    cdef const float[:, ::1] p
+    cdef float[:, ::1] out, scratch
+
+    cdef inline const float* neighbor(self, Index row, Index j) noexcept nogil:
+        return self.map.points + <Index>self.labels[row, j] * self.map.stride
+
+    cdef float pull(self, Index row, const float* y, float* force) noexcept nogil:
+        """Write the attraction on y, and return the sum of p / u."""
+        cdef Index j, d
+        cdef float u, stiffness = 0
+        cdef const float* other
+        for d in range(self.map.dims):
+            force[d] = 0
+        for j in range(self.labels.shape[1]):
+            other, u = self.neighbor(row, j), self.map.dof
+            for d in range(self.map.dims):
+                u += (other[d] - y[d]) * (other[d] - y[d])
+            u = self.p[row, j] / u
+            stiffness += u
+            for d in range(self.map.dims):
+                force[d] += u * (other[d] - y[d])
+        return stiffness
+
+    cdef void place(self, Index row, int seat) noexcept nogil:
+        cdef float* y = &self.out[row, 0]
+        cdef float* force = &self.scratch[seat, 0]
+        cdef Index j, d, step, best = 0
+        cdef float stiffness, move, longest, most = -1
+        # Neighbours may lie in several clusters, so start on the one with most affinity around it.
+        for j in range(self.labels.shape[1]):
+            stiffness = self.pull(row, self.neighbor(row, j), force)
+            if stiffness > most:
+                most, best = stiffness, j
+        for d in range(self.map.dims):
+            y[d] = self.neighbor(row, best)[d]
+
+        cdef float field[4]
+        cdef float point[3]
+        cdef const float* target[3]
+        for d in range(3):
+            target[d] = &point[d]
+        for step in range(MAX_STEPS):
+            if self.tree is not None and step % STEPS_PER_WALK == 0:
+                for d in range(3):
+                    point[d], field[d] = y[d] if d < self.map.dims else 0, 0
+                field[3] = 1e-30
+                self.tree.add_field(point, point, target, 1, field, self.walks, seat)
+            # Dividing by the stiffness minimises a quadratic bound, so no rate needs choosing.
+            stiffness, longest = self.pull(row, y, force), 0
+            for d in range(self.map.dims):
+                move = (force[d] + (0 if self.tree is None else field[d] / field[3])) / stiffness
+                move = min(max(move, -1), 1)
+                y[d] += move
+                longest = max(longest, abs(move))
+            if longest < SETTLED_MOVE and step % STEPS_PER_WALK == 0:
+                break
+
+
+cdef void place_task(void* batch, Index task, int seat) noexcept nogil:
+    cdef Index row, n = (<_Batch>batch).labels.shape[0]
+    for row in range(task * POINTS_PER_TASK, min((task + 1) * POINTS_PER_TASK, n)):
+        (<_Batch>batch).place(row, seat)
