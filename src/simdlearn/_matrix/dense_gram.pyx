@@ -43,7 +43,8 @@ cdef enum:
     # Tasks that own a partial sum: enough to balance many threads, each worth its summing.
     MAX_PARTS = 32
     PART_ITEMS = 1 << 15
-    PART_ROWS = 1024
+    PART_ROWS = 512
+    PART_ROWS_PER_COLUMN = 24
     # Items that one parallel loop reads, so that no task is slow to answer Ctrl-C.
     ROUND_ITEMS = 1 << 27
     # Packed rows that the threads share should stay in the last-level cache.
@@ -138,7 +139,9 @@ cdef object pick_rows(Source* Z, rows):
 
 
 cdef Index count_parts(Source* Z) noexcept:
-    return max(min(Z.n_rows * Z.n_columns // PART_ITEMS, Z.n_rows // PART_ROWS, MAX_PARTS), 1)
+    cdef Index n_parts = min(Z.n_rows * Z.n_columns // PART_ITEMS, Z.n_rows // PART_ROWS)
+    n_parts = min(n_parts, max(Z.n_rows // (PART_ROWS_PER_COLUMN * Z.n_columns), 4), MAX_PARTS)
+    return max(n_parts & ~1, 1)
 
 
 def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolerance=0):

@@ -137,7 +137,8 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         k = self.n_components or min(n, d)
         if k > d:
             raise ValueError(
-                f"n_components={k} invalid for n_features={d}: it can be at most that."
+                f"n_components={k} invalid for n_features={d}, need more rows than columns for "
+                "IncrementalPCA processing"
             )
         if k > n:
             raise ValueError(

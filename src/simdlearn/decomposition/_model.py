@@ -61,7 +61,7 @@ def squared_distances(
             distances += (block.row_squares() - DenseMatrix(scores).row_squares()) / elsewhere
         parts.append(distances)
     distances = np.concatenate(parts)
-    if np.isnan(distances).any():
+    if not np.isfinite(distances).all():
         raise NotFiniteError
     return distances
 

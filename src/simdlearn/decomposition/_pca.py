@@ -133,10 +133,11 @@ class PCA(LinearModel, _ScikitPCA):
             raise ValueError("PCA needs at least 2 samples to have a variance, but got 1 sample.")
         if n_components == "mle" and n < d:
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
-        if isinstance(n_components, int | Integral) and n_components > min(n, d):
+        least = int(self.svd_solver in ("arpack", "randomized"))
+        if isinstance(n_components, int | Integral) and not least <= int(n_components) <= min(n, d):
             raise ValueError(
-                f"n_components={n_components} must be between 0 and min(n_samples, n_features)="
-                f"{min(n, d)} with svd_solver={self.svd_solver!r}"
+                f"n_components={n_components} must be between {least} and "
+                f"min(n_samples, n_features)={min(n, d)} with svd_solver={self.svd_solver!r}"
             )
         dtype = result_dtype(X)
         tolerance = max(min(TOLERANCES[dtype], self.tol or 1), FULL_PRECISION)
