@@ -71,7 +71,7 @@ def fit_race(data: Data, k: Any, peers: str = "", method: str = "fit") -> Race:
 def method_race(
     data: Data, k: Any, method: str, n_rows: int | None = None, peers: str = ""
 ) -> Race:
-    """A method of fitted models, which all get the same components, and so have one right answer."""
+    """A method of fitted models. They get the same components, and so have one right answer."""
     X = data()
     ours = simdlearn.PCA(k).fit(X)
     rows = X if n_rows is None else X[:n_rows]

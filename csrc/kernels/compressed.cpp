@@ -62,14 +62,14 @@ SIMD_INLINE void for_each_span(Index k, Visit visit) {
     else if (rest > 0) visit(Span<1, false>{column, last});
 }
 
-void gather(const Compressed& A, Window window, const double* B, Index k, const double* offset, double* out) {
+void gather(const Compressed& A, Window window, const double* B, Index k, double* out) {
     if (k == 1)
         return for_each_line(A, window, [=](Index line, auto values, auto indices, Index p, Index end) {
             double sums[4] = {};
             for (; p + 4 <= end; p += 4)
                 for (int c = 0; c < 4; ++c) sums[c] += values[p + c] * B[indices[p + c]];
             for (; p < end; ++p) sums[0] += values[p] * B[indices[p]];
-            out[line] = (sums[0] + sums[1]) + (sums[2] + sums[3]) + *offset;
+            out[line] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
         });
     for_each_span(k, [&](auto span) {
         constexpr int n = span.n, chains = n == 1 ? 4 : 2;  // to hide a multiply-add's latency
@@ -83,10 +83,18 @@ void gather(const Compressed& A, Window window, const double* B, Index k, const 
             for (; p < end; ++p) add(sums[0], p);
             for (int v = 0; v < n; ++v) {
                 for (int c = 1; c < chains; ++c) sums[0][v] += sums[c][v];
-                span.write(out + line * k, v, sums[0][v] + span.read(offset, v));
+                span.write(out + line * k, v, sums[0][v] + span.read(out + line * k, v));
             }
         });
     });
+}
+
+void start(Index first, Index end, const double* factors, const double* row, Index k, double* out) {
+    if (!row) return void(__builtin_memset(out + first * k, 0, (end - first) * k * sizeof(double)));
+    for (Index i = first; i < end; ++i) {
+        const double factor = factors ? factors[i] : 1;
+        for (Index j = 0; j < k; ++j) out[i * k + j] = factor * row[j];
+    }
 }
 
 void scatter(const Compressed& A, Window window, const double* B, Index k, double* out) {
@@ -136,6 +144,6 @@ void moments(const Compressed& A, Window window, bool by_line, const double* shi
 
 }  // namespace
 
-SIMDLEARN_EXPORT(CompressedKernels, gather, scatter, outer, moments)
+SIMDLEARN_EXPORT(CompressedKernels, gather, start, scatter, outer, moments)
 
 }  // namespace simdlearn

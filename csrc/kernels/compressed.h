@@ -19,9 +19,10 @@ struct Window {
 
 // B and out are contiguous, with k columns.
 struct CompressedKernels : Dispatched<CompressedKernels> {
-    // out[line] = offset + sum of value * B[index], over whole lines.
-    void (*gather)(const Compressed& A, Window window, const double* B, Index k, const double* offset,
-                   double* out);
+    // out[line] += sum of value * B[index], over whole lines.
+    void (*gather)(const Compressed& A, Window window, const double* B, Index k, double* out);
+    // out[i] = factors[i] * row, for i in [first, end); null factors are ones, a null row zeros.
+    void (*start)(Index first, Index end, const double* factors, const double* row, Index k, double* out);
     // out[index] += value * B[line].
     void (*scatter)(const Compressed& A, Window window, const double* B, Index k, double* out);
     // out[index, other] += weight[line] * value * other value, for other <= index. Weights may be null.

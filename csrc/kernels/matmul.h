@@ -35,9 +35,11 @@ struct NoPrefetcher {
 };
 
 // sums[i][v] += sum over p < depth of A[i * a_row + p * a_step] * (vector v at B + p * b_step).
-template <class T, int rows, int vectors, class Prefetch = NoPrefetcher>
+// A `shift`, if given, has a value for each p that is first subtracted from A.
+template <class T, int rows, int vectors, class Prefetch = NoPrefetcher, class Shift = decltype(nullptr)>
 SIMD_INLINE void multiply_tile(Vec<T> (&sums)[rows][vectors], const T* A, Index a_row, Index a_step,
-                               const T* B, Index b_step, Index depth, Prefetch&& prefetch = {}) {
+                               const T* B, Index b_step, Index depth, Prefetch&& prefetch = {},
+                               Shift shift = nullptr) {
     for (Index p = 0; p < depth; ++p, A += a_step, B += b_step) {
         prefetch();
         Vec<T> b[vectors];
@@ -45,7 +47,8 @@ SIMD_INLINE void multiply_tile(Vec<T> (&sums)[rows][vectors], const T* A, Index 
         for (int v = 0; v < vectors; ++v) b[v] = load(B + v * lanes<T>);
 #pragma GCC unroll 16
         for (int i = 0; i < rows; ++i) {
-            const Vec<T> a = broadcast(A[i * a_row]);
+            Vec<T> a = broadcast(A[i * a_row]);
+            if constexpr (__is_same(Shift, const T*)) a -= shift[p];
 #pragma GCC unroll 8
             for (int v = 0; v < vectors; ++v) sums[i][v] += multiply(a, b[v]);
         }

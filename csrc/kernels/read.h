@@ -40,10 +40,12 @@ void convert_as(Lines lines, bool swapped, double* __restrict to, Index to_strid
     };
     const bool plain = lines.step == size && !swapped;
     if (plain && !lines.picks && lines.line_stride == lines.length * size && to_stride == lines.length)
-        lines.length *= lines.n_lines, lines.n_lines = 1;
+        lines.length *= lines.n_lines, lines.line_stride *= lines.n_lines, lines.n_lines = 1;
     for (Index i = 0; i < lines.n_lines; ++i, to += to_stride) {
         const char* from = lines.first + (lines.picks ? lines.picks[i] : i) * lines.line_stride;
         if (plain) {
+            const char* next = from + lines.n_lines * lines.line_stride;  // the same line of the next tile
+            for (Index b = 0; b < lines.length * size && !lines.picks; b += 64) __builtin_prefetch(next + b, 0, 2);
             for (Index j = 0; j < lines.length; ++j) to[j] = value(from + j * size);
         } else if (!swapped) {
             for (Index j = 0; j < lines.length; ++j) to[j] = value(from + j * lines.step);

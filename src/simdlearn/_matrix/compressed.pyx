@@ -25,7 +25,8 @@ cdef extern from "kernels/compressed.h" namespace "simdlearn" nogil:
 
     cppclass CompressedKernels:
         void load(Isa)
-        void gather(const Compressed&, Window, const double*, Index, const double*, double*)
+        void gather(const Compressed&, Window, const double*, Index, double*)
+        void start(Index, Index, const double*, const double*, Index, double*)
         void scatter(const Compressed&, Window, const double*, Index, double*)
         void outer(const Compressed&, Window, const double*, Index, double*)
         void moments(const Compressed&, Window, bint, const double*, const double*, const double*,
@@ -53,7 +54,9 @@ cdef struct Loop:
     Job job
     bint by_line
     const double* B  # or the weights
-    const double* shift  # or the offset
+    const double* factors  # the results begin as outer(factors, row)
+    const double* row
+    const double* shift
     const double* scale
     double* out
     Index k, part_size
@@ -71,8 +74,14 @@ cdef void run_task(void* context, Index task, int seat) noexcept nogil:
     )
     cdef double* out = p.out + part * p.part_size
     kernels.load(active_isa())
+    if p.by_line:
+        kernels.start(window.line, window.end_line, p.factors, p.row, p.k, out)
+    elif part == 0:
+        kernels.start(window.index, window.end_index, p.factors, p.row, p.k, out)
+    elif p.part_size > 0:
+        kernels.start(window.index, window.end_index, NULL, NULL, p.k, out)
     if p.job == GATHER:
-        kernels.gather(p.A, window, p.B, p.k, p.shift, out)
+        kernels.gather(p.A, window, p.B, p.k, out)
     elif p.job == SCATTER:
         kernels.scatter(p.A, window, p.B, p.k, out)
     elif p.job == OUTER:
@@ -147,14 +156,13 @@ cdef class Lines:
             not by_line and n_slices <= n_parts
             and PRIVATE_SUM_SAVING * n_parts * n_results * p.k <= work
         )
+        p.by_line = by_line
         p.A, p.n_ranges, p.part_size, p.first_part = self.A, 1, n_results * p.k * private, 0
         if by_line:
             n_parts = max(n_parts, n_slices)
         elif not private:  # each result is summed in the order of the lines, however they are cut
             p.n_ranges, n_parts = min(n_threads, n_parts), n_slices
         cdef cnp.ndarray out = aligned_matrix((n_parts if private else 1) * n_results, p.k)
-        if p.job != GATHER:
-            out.fill(0)
         line_bounds, index_bounds = self.line_bounds(n_parts), self.index_bounds(p.n_ranges)
         p.line_bounds = <Index*>cnp.PyArray_DATA(line_bounds)
         p.index_bounds = <Index*>cnp.PyArray_DATA(index_bounds)
@@ -180,25 +188,25 @@ cdef class Lines:
         p.B = <const double*>cnp.PyArray_DATA(plain)
         return plain
 
-    def gather(self, B, offset):
-        """L @ B + offset, where L has the lines as rows."""
-        cdef Loop p
-        _alive = self.point_at_operand(&p, B, self.n_indices), point_at(&p.shift, offset, p.k)
-        p.job = GATHER
-        return self.run(&p, (self.n_stored + self.n_lines) * max(p.k, 4), True)[0]
+    def product(self, bint by_line, B, factors, row):
+        """L @ B + outer(factors, row), where the lines are L's rows if `by_line`, or its columns.
 
-    def scatter(self, B):
-        """L.T @ B."""
+        None stands for factors of one.
+        """
         cdef Loop p
-        _alive = self.point_at_operand(&p, B, self.n_lines)
-        p.job = SCATTER
-        return add_parts(self.run(&p, self.n_stored * max(p.k, 4), False))
+        _alive = (
+            self.point_at_operand(&p, B, self.n_indices if by_line else self.n_lines),
+            point_at(&p.factors, factors, self.n_lines if by_line else self.n_indices),
+            point_at(&p.row, row, p.k),
+        )
+        p.job = GATHER if by_line else SCATTER
+        return add_parts(self.run(&p, (self.n_stored + self.n_lines) * max(p.k, 4), by_line))
 
     def outer(self, weights):
         """The lower triangle of L.T @ diag(weights) @ L."""
         cdef Loop p
         _alive = point_at(&p.B, weights, self.n_lines)
-        p.job, p.k = OUTER, self.n_indices
+        p.job, p.k, p.factors, p.row = OUTER, self.n_indices, NULL, NULL
         return add_parts(self.run(&p, 4 * self.n_pairs(), False))
 
     def n_pairs(self):
@@ -215,7 +223,7 @@ cdef class Lines:
             point_at(&p.shift, shift, n_columns),
             point_at(&p.scale, scale, n_columns),
         )
-        p.job, p.k, p.by_line = MOMENTS, 4, by_line
+        p.job, p.k, p.factors, p.row = MOMENTS, 4, NULL, NULL
         parts = self.run(&p, 8 * self.n_stored, by_line)
         return *add_parts(parts[:, :, :3]).T, parts[:, :, 3].max(axis=0)
 

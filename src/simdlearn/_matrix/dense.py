@@ -57,5 +57,5 @@ class DenseMatrix(Matrix):
 
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         # Exact for a constant column, and never a row of weight zero, which may hold anything.
-        with np.errstate(over="ignore"):
-            return self.X[0 if weights is None else weights.argmax()].astype(np.float64)
+        row = self.X[0 if weights is None else weights.argmax()]
+        return (row if row.itemsize <= 8 else row.clip(-1e308, 1e308)).astype(np.float64)

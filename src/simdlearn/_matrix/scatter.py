@@ -1,5 +1,6 @@
 """The centred Gram matrix in one pass, with an estimate of its own rounding error."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ PLAIN_DEVIATIONS = 1e-4, 1e10
 # A column this much smaller than the largest has squares that float32 cannot hold.
 FLOAT32_RANGE = 1e-10
 # A sample can miss nearly all of the variance. These sums of squares show that it did not.
-PLAIN_TRACES = 1e-15, 1e60
+PLAIN_SQUARES = 1e-15, 1e60
+# Up to this many entries, one row is guess enough: a second try would cost less than a sample.
+TINY_ITEMS = 20_000
 # Integer arithmetic repays the search for a lattice from this width and these multiply-adds.
 LATTICE_COLUMNS, LATTICE_WORK = 48, 2e7
 
@@ -66,21 +69,24 @@ def centred(X: Matrix, mean: np.ndarray, scale: float) -> Matrix:
 
 def column_scatter(X: Matrix, dtype: type = np.float64) -> Scatter:
     """Z.T @ Z, from one pass about a sample's mean; from three if the sample misled."""
-    sample = X.sample()
-    moments = sample.moments()
-    if sample is not X:
-        try:
-            scatter = _scatter_about(X, moments, dtype, False)
-            squares, errors = scatter.matrix.diagonal(), scatter.offset * scatter.scale
+    n, d = X.shape
+    if isinstance(X, DenseMatrix) and n * d <= TINY_ITEMS:
+        guess: Moments | None = Moments(X.guess_mean(), np.ones(1))
+    else:
+        sample = X.sample()
+        guess = None if sample is X else sample.moments()
+    if guess is not None:
+        with suppress(NotFiniteError):
+            scatter = _scatter_about(X, guess, dtype, False)
+            squares = scatter.matrix.diagonal()
             if (
-                PLAIN_TRACES[0] < squares.sum() < PLAIN_TRACES[1]
-                and (X.shape[0] * errors**2 <= MAX_GUESS_ERROR**2 * squares).all()
+                PLAIN_SQUARES[0] < squares.max() < PLAIN_SQUARES[1]
+                and (
+                    (scatter.offset * (scatter.scale * n**0.5 / MAX_GUESS_ERROR)) ** 2 <= squares
+                ).all()
             ):
                 return scatter
-        except NotFiniteError:
-            pass
-        moments = X.moments()
-    return _scatter_about(X, moments, dtype, False)
+    return _scatter_about(X, X.moments(), dtype, False)
 
 
 def row_scatter(X: Matrix, moments: Moments, dtype: type = np.float64) -> Scatter:
@@ -99,7 +105,7 @@ def _scatter_about(X: Matrix, moments: Moments, dtype: type, transposed: bool) -
         scale = common_scale(moments.deviation.max())
         Z = centred(X, moments.mean, scale)
         G, sums = (Z.T if transposed else Z).gram()
-        raw = Scatter(n, moments.mean, sums, scale, G, FLOAT64_ROUNDING * np.abs(G.diagonal()))
+        raw = Scatter(n, moments.mean, sums, scale, G, FLOAT64_ROUNDING * abs(G.diagonal()))
     elif not (np.isfinite(raw.offset).all() and np.isfinite(raw.noise).all()):
         raise NotFiniteError
     # So far the matrix is about the origin, and the offset holds its column totals.

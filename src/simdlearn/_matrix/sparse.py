@@ -15,6 +15,8 @@ SPARSE_PAIR_COST = 40
 DENSIFY_COST = 60
 # Cutting across a matrix's lines reads all of it, so that is done at most this many times.
 MAX_CROSS_CUTS = 8
+# Up to this many centred rows are multiplied as a dense matrix.
+FEW_ROWS = 2
 # Values between these sizes can be multiplied first and scaled afterwards.
 SAFE_SCALES = 1e-50, 1e50
 
@@ -33,34 +35,28 @@ class SparseMatrix(Matrix):
     def product(
         self, B: np.ndarray, offset: np.ndarray | None = None, dtype: type = np.float64
     ) -> np.ndarray:
-        if B.ndim != 2 or len(B) != self.shape[1]:
-            raise ValueError(f"Cannot multiply {self.shape[1]} columns by shape {B.shape}.")
-        shift, scale, row = self.shift, self.scale, np.zeros(B.shape[1])
+        if self.shape[0] <= FEW_ROWS and self.shift is not None and not self.transposed:
+            # Centring reads all of B in any case, and a dense product does so without a copy.
+            return DenseMatrix(self.X.toarray(), self.shift, self.scale).product(B, offset, dtype)
         with np.errstate(all="ignore"):
-            if self.transposed:
-                out = self._raw_product(B, row)
-                if shift is not None:
-                    out -= np.outer(shift, B.sum(axis=0, dtype=np.float64))
-                if scale is not None:
-                    out *= scale[:, None]
-                if offset is not None:
-                    out += offset
-            else:
-                if scale is not None:
-                    B = B * scale[:, None]
-                if shift is not None:
-                    row -= DenseMatrix(np.asarray(shift)[None]).product(B)[0]
-                out = self._raw_product(B, row if offset is None else row + offset)
-            out = out.astype(dtype, copy=False)
+            out = self._unchecked_product(B, offset).astype(dtype, copy=False)
         if not np.isfinite(out).all():
             raise NotFiniteError
         return out
 
-    def _raw_product(self, B: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        if self.by_rows:
-            return self.lines.gather(B, offset)
-        out = self.lines.scatter(B)
-        return np.add(out, offset, out=out) if offset.any() else out
+    def _unchecked_product(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+        shift, scale = self.shift, self.scale
+        if not self.transposed:
+            B = B if scale is None else B * scale[:, None]
+            if shift is not None:
+                centre = DenseMatrix(B.T).product(shift[:, None])[:, 0]
+                offset = -centre if offset is None else offset - centre
+            return self.lines.product(self.by_rows, B, None, offset)
+        totals = None if shift is None else -DenseMatrix(B).power_sums()[0]
+        out = self.lines.product(self.by_rows, B, shift, totals)
+        if scale is not None:
+            out *= scale[:, None]
+        return out if offset is None else np.add(out, offset, out=out)
 
     def gram(
         self,
@@ -111,7 +107,7 @@ class SparseMatrix(Matrix):
         return G, sums
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
-        return self._transpose.product(self.conditioned.product(B))
+        return self._transpose.product(self.conditioned._unchecked_product(B))
 
     @cached_property
     def _transpose(self) -> "SparseMatrix":

@@ -34,9 +34,9 @@ def leading_eigh(A: np.ndarray, wanted: Wanted) -> tuple[np.ndarray, np.ndarray]
         values = np.concatenate([values, more])
     values = values[: wanted.among(values)]
     if (values[:-1] - values[1:] > LEAST_GAP * max(values[0], -values[-1])).all():
-        vectors = _orthonormalised(reduction.vectors(values))
-        if vectors is not None:
-            return values, vectors
+        rows = _orthonormalised(reduction.vectors(values))
+        if rows is not None:
+            return values, rows
     return values, reduction.clustered_vectors(len(values))
 
 
