@@ -22,6 +22,8 @@ class Race:
     score: Callable[[Any], dict[str, float]] = lambda result: {}
     # Whether a peer's figures are good enough for its time to count, given ours.
     qualifies: Callable[[dict[str, float], dict[str, float]], bool] = lambda peer, ours: True
+    # Name -> untimed work that the contestant needs first.
+    prepare: dict[str, Callable[[], Any]] = field(default_factory=dict)
 
 
 @dataclass
@@ -63,6 +65,7 @@ def run_race(race: Race, budget: float, names: Iterable[str], one_thread: bool) 
             with warnings.catch_warnings():
                 if name != OURS:
                     warnings.simplefilter("ignore")
+                race.prepare.get(name, lambda: None)()
                 seconds, output = best_time(call, budget)
                 if one_thread and name != OURS and os.cpu_count() != 1 and seconds < 20 * budget:
                     with threadpool_limits(1):

@@ -39,7 +39,7 @@ def qdtsne(X, learning_rate=200):
         eta=learning_rate,
         leaf_approximation=True,
         num_threads=CORES,
-    ).T
+    )
 
 
 def manifolds(approx, X, **options):

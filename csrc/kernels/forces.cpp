@@ -96,10 +96,15 @@ void repel(const Sources& sources, const float* const* targets, Index n_targets,
 // Calls visit(p, u, offsets) for each vector of row i's edges.
 template <int dims, class Visit>
 SIMD_INLINE void for_edges(const Map& map, const Edges& edges, Index i, Visit visit) {
+    // P streams from memory. Asking for it early, as data that is used once, leaves the cache to
+    // the points.
+    constexpr Index lookahead = 512;
     V centre[dims];
     for (int d = 0; d < dims; ++d) centre[d] = broadcast(map.points[i * point_stride<dims> + d]);
     const Index end = edges.row_start[i + 1];
     for (Index e = edges.row_start[i]; e < end; e += L) {
+        __builtin_prefetch(edges.column + e + lookahead, 0, 0);
+        __builtin_prefetch(edges.p + e + lookahead, 0, 0);
         V offset[dims], u = broadcast(map.dof);
         fetch_points<dims>(map.points, edges.column + e, offset);
         for (int d = 0; d < dims; ++d) {

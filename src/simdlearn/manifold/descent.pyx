@@ -1,5 +1,7 @@
 """The state of gradient descent on a map, and one step of it."""
 
+from libc.math cimport sqrt
+
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
@@ -63,7 +65,7 @@ cdef class Descent:
             parallel_for(advance_task, <void*>self, self.squares.shape[0], n_threads)
             for task in range(self.squares.shape[0]):
                 total += self.squares[task]
-        return total ** 0.5
+        return sqrt(total)
 
     cdef void run(self, Index task) noexcept nogil:
         cdef Index first = task * COORDINATES_PER_TASK

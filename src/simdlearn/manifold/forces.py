@@ -22,6 +22,8 @@ NODES_PER_POINT = 2.5
 MIN_ROWS_FOR_MESH = 8000
 # Even a forced mesh gives way to the tree here, so that a stray point cannot exhaust memory.
 MAX_FORCED_NODES = 2**20
+# On a mesh a point repels itself a little, which only a Z / n of this much drowns out.
+MIN_CROWDING_FOR_MESH = 3
 # The reported divergence deserves a tighter tree than a step does.
 MEASURING_ANGLE = 0.3
 SMALLEST_Z = 1e-30
@@ -115,10 +117,12 @@ class SparseForces(Forces):
         self._edges.attract()
         if not repel:
             return
-        if self._mesh and (grid := self._mesh.fitting_grid()):
+        crowded = MIN_CROWDING_FOR_MESH * len(self.row_sums)
+        if self._mesh and crowded <= self.Z and (grid := self._mesh.fitting_grid()):
             self.Z, self._tree_is_stale = self._mesh.repel(grid), True
-        else:
-            self.Z, self._tree_is_stale = self._tree.repel(self._tree_is_stale), False
+            if crowded <= self.Z:
+                return
+        self.Z, self._tree_is_stale = self._tree.repel(self._tree_is_stale), False
 
     def _cost_and_Z(self) -> tuple[float, float]:
         # On a layout of its own, so that measuring does not change the descent.

@@ -5,7 +5,7 @@ middle of its points' bounding box, so a stray point costs one level and not the
 A group of nearby points shares one walk, which lists the cells and points that repel them all.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
 from simdlearn._core.runtime cimport ceil_div, parallel_for, thread_count
@@ -49,7 +49,9 @@ cdef class QuadTree:
 
     def __init__(self, Layout layout, float angle):
         cdef Index n = layout.map.n, max_cells = 2 * n
-        self.layout, self.angle, self.age = layout, angle, 0
+        self.layout, self.age = layout, 0
+        # Light tails fall off more steeply, so their cells must be narrower for the same error.
+        self.angle = angle * min(sqrt(3 / (layout.dof + 1)), 1)
         # Pages that are never touched cost nothing, and about a tenth of these are.
         cdef unsigned char[::1] cells = np.empty(max_cells * sizeof(Cell), dtype=np.uint8)
         cdef unsigned char[::1] extents = np.empty(max_cells * sizeof(Extent), dtype=np.uint8)

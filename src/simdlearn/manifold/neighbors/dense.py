@@ -31,7 +31,7 @@ MIN_ROWS_FOR_CELLS = 2500
 # An exact search costs up to n * p a row. Below this, that is a small part of the whole fit.
 MAX_EXACT_ENTRIES = 600_000
 # The search widens through these reaches until a sample's neighbours hold enough of the affinity.
-REACHES = (0.1, 0.13, 0.16, 0.2, 0.24, 0.29, 0.35, 0.42, 0.5, 0.7)
+REACHES = (0.1, 0.13, 0.16, 0.2, 0.24, 0.29, 0.33, 0.37, 0.41, 0.46, 0.52, 0.6, 0.75)
 WANTED_MASS = 0.99
 RECALL_SAMPLE = 400
 # Neighbours within this share of a row's distance from the centre differ only in float32's last

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.manifold import trustworthiness as reference_trustworthiness
+
+from simdlearn.manifold import trustworthiness
+from simdlearn.manifold.affinity import calibrate
+from simdlearn.manifold.neighbors import dense, make_space
+from simdlearn.manifold.neighbors.selection import select
+from simdlearn.manifold.neighbors.sparse import SparseSpace
+
+METRICS = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "jaccard"]
+
+
+def in_metric(space, distances):
+    power, exponent = space.units
+    return np.ldexp(distances.astype(float), exponent) ** (1 / power)
+
+
+def assert_exact(space, truth, k, X=None, rtol=1e-4):
+    if X is None:
+        np.fill_diagonal(truth, np.inf)
+    labels, distances, _ = space.nearest(k, X).in_row_order()
+    assert (np.diff(np.sort(labels)) > 0).all()
+    theirs = np.take_along_axis(truth, labels, axis=1)
+    close = {"rtol": rtol, "atol": 1e-6 * np.median(theirs)}
+    np.testing.assert_allclose(in_metric(space, distances), theirs, **close)
+    np.testing.assert_allclose(np.sort(theirs), np.sort(np.partition(truth, k - 1)[:, :k]), **close)
+
+
+@given(n=st.integers(1, 700), k=st.integers(1, 100), levels=st.sampled_from([1, 3, 50, 10**6]))
+def test_selection_keeps_the_first_smallest(isa, n, k, levels):
+    values = np.random.default_rng(n).integers(levels, size=(3, n)).astype(np.float32)
+    labels, nearest = np.empty((3, k), np.int32), np.empty((3, k), np.float32)
+    select(values, labels, nearest)
+    np.testing.assert_array_equal(labels[:, :n], np.sort(np.argsort(values, stable=True)[:, :k]))
+    assert (labels[:, n:] == -1).all()
+
+
+@given(n=st.integers(5, 140), p=st.integers(4, 35), metric=st.sampled_from(METRICS))
+def test_dense_rows_of_any_shape(isa, n, p, metric):
+    X = np.random.default_rng(n).normal(size=(n, p))
+    X = X > 0 if metric == "jaccard" else X
+    assert_exact(make_space(X, metric), cdist(X, X, metric), min(n - 1, 9), rtol=1e-3)
+
+
+@given(n=st.integers(5, 140), density=st.floats(0.02, 0.3), metric=st.sampled_from(METRICS))
+def test_sparse_rows_of_any_shape(isa, n, density, metric):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n, 60)) * (rng.random((n, 60)) < density)
+    X[:, 0] = 1 + rng.random(n)
+    values = X != 0 if metric == "jaccard" else X
+    space = SparseSpace(sparse.csc_array(X), "manhattan" if metric == "cityblock" else metric)
+    assert_exact(space, cdist(values, values, metric), min(n - 1, 9), rtol=2e-3)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+def test_cells_are_exact(isa, blobs, metric):
+    X, _ = blobs(2600, 5)
+    X[:600] = X[0]
+    space = make_space(X[:2503], metric)
+    assert_exact(space, cdist(X[:2503], X[:2503], metric).round(14), 20, rtol=1e-3)
+    assert_exact(space, cdist(X[2503:], X[:2503], metric), 20, X[2503:], rtol=1e-3)
+
+
+@pytest.mark.parametrize("p", [4, 60])
+def test_approximate_search_holds_the_affinity(monkeypatch, p):
+    monkeypatch.setattr(dense, "MAX_EXACT_ENTRIES", 0)
+    space = make_space(np.random.default_rng(0).normal(size=(5000, p)), "euclidean")
+    exact, rough = (space.nearest(31, None, scales).in_row_order() for scales in ((), [10]))
+    calibrate(exact.distances, [10], False)
+    found = (exact.labels[:, :, None] == rough.labels[:, None, :]).any(axis=2)
+    assert 0.99 <= (exact.distances * found).sum(axis=1).mean()
+    assert not found.all()
+
+
+@pytest.mark.parametrize("n", [300, 2600])
+def test_clusters_too_far_apart_for_float32(n):
+    X = np.random.default_rng(0).normal(size=(n, 4))
+    X[: n // 3] += 1e9
+    assert_exact(make_space(X, "euclidean"), cdist(X, X), 10)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "jaccard"])
+def test_empty_rows_are_together_and_one_from_the_rest(container, metric):
+    X = np.zeros((4, 9))
+    X[2, :2], X[3, 1:4] = 1, 2
+    space = make_space(container(X), metric)
+    distances = in_metric(space, space.distances(space.rows))
+    np.testing.assert_allclose(distances[0], [0, 0, 1, 1], atol=1e-6)
+
+
+def test_near_parallel_rows():
+    X = 1 + 1e-7 * np.random.default_rng(0).normal(size=(100, 6))
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    assert_exact(make_space(X, "cosine"), cdist(units, units, "sqeuclidean") / 2, 10)
+
+
+def test_sparse_timestamp_column():
+    X = sparse.random_array((100, 50), density=0.1, random_state=0).toarray()
+    X[:, 3] = 1.7e9 + np.arange(100) % 2
+    assert_exact(make_space(sparse.csr_array(X), "euclidean"), cdist(X, X), 10)
+
+
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [("chebyshev", {}), ("minkowski", {"p": 3}), ("seuclidean", {}), ("mahalanobis", {})],
+)
+def test_foreign_metrics(blobs, metric, parameters):
+    from scipy.spatial.distance import pdist, squareform
+
+    X, _ = blobs(80)
+    truth = squareform(pdist(X, metric, **parameters))
+    assert_exact(make_space(X, metric, parameters), truth, 7)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "precomputed"])
+@pytest.mark.parametrize("n", [60, 2600])
+def test_trustworthiness(blobs, metric, n):
+    X, _ = blobs(n)
+    given = cdist(X, X) if metric == "precomputed" else X
+    expected = reference_trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric)
+    assert trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric) == pytest.approx(expected)
