@@ -206,7 +206,9 @@ cdef class Lines:
         """The lower triangle of L.T @ diag(weights) @ L."""
         cdef Loop p
         _alive = point_at(&p.B, weights, self.n_lines)
-        p.job, p.k, p.factors, p.row = OUTER, self.n_indices, NULL, NULL
+        p.job, p.k = OUTER, self.n_indices
+        p.factors = NULL
+        p.row = NULL
         return add_parts(self.run(&p, 4 * self.n_pairs(), False))
 
     def n_pairs(self):
@@ -223,7 +225,9 @@ cdef class Lines:
             point_at(&p.shift, shift, n_columns),
             point_at(&p.scale, scale, n_columns),
         )
-        p.job, p.k, p.factors, p.row = MOMENTS, 4, NULL, NULL
+        p.job, p.k = MOMENTS, 4
+        p.factors = NULL
+        p.row = NULL
         parts = self.run(&p, 8 * self.n_stored, by_line)
         return *add_parts(parts[:, :, :3]).T, parts[:, :, 3].max(axis=0)
 

@@ -39,7 +39,7 @@ class SparseMatrix(Matrix):
             # Centring reads all of B in any case, and a dense product does so without a copy.
             return DenseMatrix(self.X.toarray(), self.shift, self.scale).product(B, offset, dtype)
         with np.errstate(all="ignore"):
-            out = self._unchecked_product(B, offset).astype(dtype, copy=False)
+            out: np.ndarray = self._unchecked_product(B, offset).astype(dtype, copy=False)
         if not np.isfinite(out).all():
             raise NotFiniteError
         return out
