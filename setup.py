@@ -5,9 +5,11 @@ A module that says `cdef extern from "kernels/NAME.h"` gets `csrc/kernels/NAME.c
 
 import copy
 import os
+import platform
 import re
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -17,8 +19,14 @@ from setuptools.command.build_ext import build_ext
 from setuptools.modified import newer_group
 
 WINDOWS = sys.platform == "win32"
-X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+TARGET = sysconfig.get_platform()
+if sys.platform == "darwin":  # a universal build would pass the AVX flags to the Arm compiler
+    TARGET = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+X86 = TARGET.endswith(("x86_64", "amd64"))
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+JOBS = os.cpu_count() or 1
+# Cython's memoryview code, generated once and not into every module.
+SHARED_MODULE = "simdlearn._core.cython_shared"
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
@@ -40,21 +48,26 @@ def included_headers(source: Path) -> set[Path]:
     return direct.union(*map(included_headers, direct))
 
 
+def kernel_builds(module: Extension) -> list[tuple[Path, str]]:
+    """Each kernel file that a module links, with each instruction set."""
+    sources = sorted({Path(header).with_suffix(".cpp") for header in module.depends})
+    kernels = [source for source in sources if source.parent.name == "kernels" and source.exists()]
+    return [(source, isa) for source in kernels for isa in ISA_FLAGS]
+
+
 class BuildWithKernels(build_ext):
     def build_extensions(self) -> None:
         kernel_compiler = copy.copy(self.compiler)
         if WINDOWS:  # MSVC has no vector extensions
             kernel_compiler.initialize()
             kernel_compiler.cc = "clang-cl"
-        for extension in self.extensions:
-            sources = [Path(header).with_suffix(".cpp") for header in extension.depends]
-            extension.extra_objects = [
-                self.compile_kernels(kernel_compiler, source, isa)
-                for source in sorted(set(sources))
-                if source.parent.name == "kernels" and source.exists()
-                for isa in ISA_FLAGS
-            ]
-            extension.depends += extension.extra_objects
+        builds = sorted({build for module in self.extensions for build in kernel_builds(module)})
+        with ThreadPoolExecutor(JOBS) as pool:
+            targets = pool.map(lambda build: self.compile_kernels(kernel_compiler, *build), builds)
+            objects = dict(zip(builds, targets, strict=True))
+        for module in self.extensions:
+            module.extra_objects = [objects[build] for build in kernel_builds(module)]
+            module.depends += module.extra_objects
         super().build_extensions()
 
     def compile_kernels(self, compiler, source: Path, isa: str) -> str:
@@ -74,14 +87,14 @@ class BuildWithKernels(build_ext):
         return target
 
 
-def extension(pyx: Path) -> Extension:
-    declarations = [path for path in (pyx, pyx.with_suffix(".pxd")) if path.exists()]
-    headers = set().union(*map(included_headers, declarations))
+def extension(name: str, sources: list[Path]) -> Extension:
+    declarations = [*sources, *(pyx.with_suffix(".pxd") for pyx in sources)]
+    headers = set().union(*map(included_headers, filter(Path.exists, declarations)))
     flags = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", *UNIX_FLAGS, *EXTRA_FLAGS]
     return Extension(
-        ".".join(pyx.relative_to("src").with_suffix("").parts),
-        [pyx.as_posix()],
-        language="c++",
+        name,
+        [pyx.as_posix() for pyx in sources] or [f"src/{name.replace('.', '/')}.cpp"],
+        language="c++" if sources else None,  # Cython refuses one for its shared module
         include_dirs=["csrc", numpy.get_include()],
         depends=sorted(path.as_posix() for path in headers),
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
@@ -92,11 +105,17 @@ def extension(pyx: Path) -> Extension:
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [extension(pyx) for pyx in sorted(Path("src").rglob("*.pyx"))],
+def extensions() -> list[Extension]:
+    modules = [
+        extension(".".join(pyx.relative_to("src").with_suffix("").parts), [pyx])
+        for pyx in sorted(Path("src").rglob("*.pyx"))
+    ]
+    return cythonize(
+        [extension(SHARED_MODULE, []), *modules],
         build_dir="build/cython",
         include_path=["src"],
+        nthreads=JOBS,
+        shared_utility_qualified_name=SHARED_MODULE,
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,
@@ -104,12 +123,18 @@ setup(
             "initializedcheck": False,
             "cdivision": True,
             "binding": False,
+            "auto_pickle": False,
             "freethreading_compatible": True,
         },
-    ),
-    cmdclass={"build_ext": BuildWithKernels},
-    options={
-        "build_ext": {"parallel": os.cpu_count()},
-        "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
-    },
-)
+    )
+
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=extensions(),
+        cmdclass={"build_ext": BuildWithKernels},
+        options={
+            "build_ext": {"parallel": JOBS},
+            "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
+        },
+    )

@@ -14,6 +14,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "isa" in item.fixturenames:
+        item.add_marker("kernels")
+
+
 @pytest.fixture(params=runtime.available_isas())
 def isa(request):
     """Run the test on every kernel table that this CPU supports."""
@@ -21,3 +26,13 @@ def isa(request):
     runtime.set_isa(request.param)
     yield request.param
     runtime.set_isa(earlier)
+
+
+@pytest.fixture
+def figures():
+    """Draw without a display, and close the figures afterwards."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
