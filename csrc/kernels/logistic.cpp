@@ -20,17 +20,22 @@ SIMD_INLINE V largest_score(Lines<double> z, Index K) {
     return top;
 }
 
-// These two turn a vector of rows' scores into errors, and return their cross-entropies. Only
-// negative numbers are exponentiated, and a small error is never found as 1 - p.
-SIMD_INLINE V sigmoid_errors(double* z, V label) {
+// A vector of rows' cross-entropies, as linear + log(1 + rest).
+struct Entropy {
+    V linear, rest;
+};
+
+// These two turn a vector of rows' scores into errors. Only negative numbers are exponentiated,
+// and a small error is never found as 1 - p.
+SIMD_INLINE Entropy sigmoid_errors(double* z, V label) {
     const V margin = label > 0 ? load(z) : -load(z);
     const V e = exp(-abs(margin));
     const V miss = (margin > 0 ? e : broadcast(1.0)) / (1 + e);
     store(z, label > 0 ? -miss : miss);
-    return max(V{}, -margin) + log1p(e);
+    return {max(V{}, -margin), e};
 }
 
-SIMD_INLINE V softmax_errors(Lines<double> z, Index K, V label) {
+SIMD_INLINE Entropy softmax_errors(Lines<double> z, Index K, V label) {
     const V top = largest_score(z, K);
     V own{}, others{}, deficit{};
     for (Index k = 0; k < K; ++k) {
@@ -43,29 +48,54 @@ SIMD_INLINE V softmax_errors(Lines<double> z, Index K, V label) {
     }
     const V inverse = 1 / (own + others);
     for (Index k = 0; k < K; ++k) store(z[k], (label == double(k) ? -others : load(z[k])) * inverse);
-    return deficit + log1p(others - (1 - own));
+    return {deficit, others - (1 - own)};
 }
 
 // Turns a tile's scores into weighted errors, fills `curvature` if asked, and returns the loss.
 double link(Lines<double> z, Lines<double> curvature, Index K, const Targets& targets, Index n_rows,
             Index first, Index count) {
-    double labels[max_tile_rows], weights[max_tile_rows];
-    for (Index i = 0; i < count; ++i) labels[i] = targets.labels[first + i];
-    for (Index i = 0; i < count; ++i) weights[i] = targets.weights ? targets.weights[first + i] : 1;
+    alignas(64) double labels[max_tile_rows], weights[max_tile_rows];
+    const int32_t* given_labels = targets.labels + first;
+    Index n_unequal = 0;
+    for (Index i = 0; i < count; ++i) labels[i] = given_labels[i];
+    if (const double* given = targets.weights)
+        for (Index i = 0; i < count; ++i) {
+            weights[i] = given[first + i];
+            n_unequal += (weights[i] != 0) & (weights[i] != 1);
+        }
+    else
+        for (Index i = 0; i < count; ++i) weights[i] = 1;
     for (Index i = count; i % W; ++i) labels[i] = weights[i] = 0;
+
+    // A row without weight may have any score, so it is masked and not multiplied.
     V loss{};
-    for (Index i = 0; i < count; i += W) {
-        const V label = load(labels + i), weight = load(weights + i);
-        const V losses = K == 1 ? sigmoid_errors(z[0] + i, label) : softmax_errors(z.from(0, i), K, label);
-        loss += weight > 0 ? weight * losses : V{};  // a row without weight may have any score
-    }
-    for (Index k = 0; k < K; ++k)
+    if (K == 1 && n_unequal == 0) {
+        V product{};  // less one. Its factors are at most 2, and one logarithm serves them all.
         for (Index i = 0; i < count; i += W) {
-            const V weight = load(weights + i), error = weight > 0 ? load(z[k] + i) : V{};
-            store_first(targets.errors + k * n_rows + first + i, error, min<Index>(W, count - i));
-            store(z[k] + i, weight * error);
+            const Entropy entropy = sigmoid_errors(z[0] + i, load(labels + i));
+            const auto counts = load(weights + i) > 0;
+            const V rest = counts ? entropy.rest : V{};
+            loss += counts ? entropy.linear : V{};
+            product = product * (1 + rest) + rest;
+        }
+        loss += log1p(product);
+    } else {
+        for (Index i = 0; i < count; i += W) {
+            const V label = load(labels + i), weight = load(weights + i);
+            const Entropy entropy =
+                K == 1 ? sigmoid_errors(z[0] + i, label) : softmax_errors(z.from(0, i), K, label);
+            loss += weight > 0 ? weight * (entropy.linear + log1p(entropy.rest)) : V{};
+        }
+    }
+    for (Index k = 0; k < K; ++k) {
+        double *scores = z[k], *errors = targets.errors + k * n_rows + first;
+        for (Index i = 0; i < count; i += W) {
+            const V weight = load(weights + i), error = weight > 0 ? load(scores + i) : V{};
+            i + W <= count ? store(errors + i, error) : store_first(errors + i, error, count - i);
+            store(scores + i, weight * error);
             if (curvature.values) store(curvature[k] + i, weight * abs(error) * abs(1 - abs(error)));
         }
+    }
     return sum(loss);
 }
 

@@ -118,8 +118,8 @@ struct DenseTile {
             constexpr int N = decltype(width)::value;
             in_runs<5>(n_scores, [&](Index k0, auto run) __attribute__((always_inline)) {
                 constexpr int K = decltype(run)::value;
-                V sums[K][N] = {};
-                for (Index line = first; line < last; ++line) {
+                V sums[K][N] = {}, odd_sums[K][N] = {};
+                auto step = [&](Index line, V (&sums)[K][N]) __attribute__((always_inline)) {
                     V x[N];
                     for (int v = 0; v < N; ++v) {
                         x[v] = f(shifted(line, at + v * W, v < N - 1 ? W : tail));
@@ -127,7 +127,13 @@ struct DenseTile {
                     }
                     for (int k = 0; k < K; ++k)
                         for (int v = 0; v < N; ++v) sums[k][v] += x[v] * by[k0 + k][line];
+                };
+                Index line = first;
+                if constexpr (K == 1) {  // too few sums to hide the latency of a multiply-add
+                    for (; line + 2 <= last; line += 2) step(line, sums), step(line + 1, odd_sums);
+                    for (int v = 0; v < N; ++v) sums[0][v] += odd_sums[0][v];
                 }
+                for (; line < last; ++line) step(line, sums);
 #pragma GCC unroll 5
                 for (int k = 0; k < K; ++k)
 #pragma GCC unroll 4
@@ -191,6 +197,13 @@ struct SparseTile {
             });
     }
 
+    // A table with many scores outgrows the caches, and its rows are read in no order.
+    template <int n_vectors>
+    SIMD_INLINE void fetch_ahead(const double* table, Index e, Index K) const {
+        const Index at = indices[min<Index>(e + 24, indptr[count] - 1)] * K;
+        for (int k = 0; k < n_vectors * W; k += 8) prefetch(table, at + k);
+    }
+
     void score(const LinearModel& model, Lines<double> z) const {
         const Index K = model.n_scores;
         if (K == 1) {
@@ -210,6 +223,7 @@ struct SparseTile {
             V sums[N] = {};
             for (Index e = indptr[i]; e < indptr[i + 1]; ++e) {
                 const double* coef = model.coef + indices[e] * K + k0;
+                fetch_ahead<N>(model.coef + k0, e, K);
                 for (int v = 0; v < N - 1; ++v) sums[v] += double(values[e]) * load(coef + v * W);
                 sums[N - 1] += double(values[e]) * load_first(coef + (N - 1) * W, tail);
             }
@@ -241,6 +255,7 @@ struct SparseTile {
             for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e) {
                 double* to = table + indices[e] * K + k0;
                 const double x = f(double(values[e]));
+                fetch_ahead<N>(table + k0, e, K);
                 for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) + x * factors[v]);
             }
         });

@@ -3,7 +3,7 @@
 from ._core.config import show_config
 from ._core.dot import dot
 from .decomposition import PCA, IncrementalPCA
-from .linear_model import LogisticRegression
+from .linear_model import LogisticRegression, LogisticRegressionCV
 from .manifold import TSNE
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "TSNE",
     "IncrementalPCA",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "dot",
     "show_config",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from . import as_matrix
 from .logistic_pass import RowPass
 from .logistic_sampling import curvature_sample, probe_rows, usual_values
+from .sparse_columns import pick_columns
 
 # A sparse matrix this full is faster dense, and little larger.
 DENSE_ENOUGH = 0.3
@@ -207,7 +208,15 @@ class LocalLoss(LogisticLoss):
         if len(features) > self.n_features / (4 if self.dense else 2):
             return None
         spread = self.spread[np.append(features, -1) if self.fit_intercept else features]
-        X = readable(self.X[:, features])
+        if self.dense:
+            X = self.X[:, features] if self.X.flags.f_contiguous else self.X.take(features, axis=1)
+        else:
+            places = np.full(self.n_features, -1, self.X.indices.dtype)
+            places[features] = np.arange(len(features))
+            X = type(self.X)((self.n_rows, len(features)))
+            X.data, X.indices, X.indptr = pick_columns(
+                self.X.data, self.X.indices, self.X.indptr, places
+            )
         return LocalLoss(X, self.rows, self.shift[features], spread, self.fit_intercept)
 
     def of_every(self, step: int) -> "LocalLoss":

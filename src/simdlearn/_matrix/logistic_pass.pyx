@@ -10,7 +10,7 @@ cnp.import_array()
 
 cdef enum:
     # Multiply-adds in one task: fewer would not repay its private sums and the hand-over.
-    TASK_WORK = 40000
+    TASK_WORK = 16000
     # What the exponential and logarithm of one score cost, in multiply-adds.
     LINK_WORK = 16
     MAX_TASKS = 64
@@ -129,6 +129,7 @@ cdef class RowPass:
         self.targets.errors = doubles(self.errors)
 
         cdef Index n_tasks = (self.n_stored + LINK_WORK * n) * n_scores // TASK_WORK
+        n_tasks = min(n_tasks, 2 + n_tasks // 8)  # the first cuts pay soonest
         if is_sparse(&self.design):
             n_tasks = min(n_tasks, self.n_stored // (SPARSE_VALUES_PER_FEATURE * p))
         else:

@@ -1,5 +1,6 @@
 """Logistic regression."""
 
 from ._logistic import LogisticRegression
+from ._logistic_cv import LogisticRegressionCV
 
-__all__ = ["LogisticRegression"]
+__all__ = ["LogisticRegression", "LogisticRegressionCV"]

@@ -1,25 +1,31 @@
 """What a fitted logistic model can do, whichever estimator fitted it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.validation import check_matrix, refuse_non_finite
 from .._matrix import logistic_predict
 from .._matrix.logistic import readable
-from ._targets import check_sample_weight
-
-if TYPE_CHECKING:
-    pass
+from ._inference import summarise
+from ._problem import Problem
+from ._summary import Summary
+from ._targets import check_sample_weight, encode_known_targets, weigh
 
 
 class LogisticClassifier:
     classes_: np.ndarray
     coef_: Any
     intercept_: np.ndarray
+    class_weight: Any
+
+    def _strength(self) -> tuple[float, float]:
+        """The C and l1_ratio that apply."""
+        raise NotImplementedError
 
     def _predict(self, X: Any, output: int) -> np.ndarray:
         try:
@@ -110,3 +116,54 @@ class LogisticClassifier:
                 if weights.any():
                     return float(weights.sum(where=truth == predicted) / weights.sum())
         return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def summary(self, X: Any, y: Any, sample_weight: Any = None) -> Summary:
+        """Standard errors, tests and intervals for the coefficients.
+
+        Separation and dependent columns give a warning that names the columns. A model with an
+        L1 penalty is refused.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            The data that the model was fitted to.
+
+        Returns
+        -------
+        Summary
+            A printable table with `names`, `coef`, `std_err`, `z`, `p_value`, `conf_int`,
+            `odds_ratio` and `to_frame()`.
+        """
+        check_is_fitted(self, "coef_")
+        C, l1_ratio = self._strength()
+        if l1_ratio / C:
+            raise ValueError(
+                "summary cannot describe a model with an L1 penalty: the data chose which "
+                "coefficients are zero, so the usual errors and p-values would be too optimistic. "
+                "Refit the chosen columns with C=np.inf on other data."
+            )
+        X = check_matrix(X, self)
+        rows = encode_known_targets(y, X.shape[0], self.classes_)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        rows = weigh(rows, self.classes_, weights, self.class_weight)
+        return summarise(self, Problem(self, X, rows), C)
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Attach scikit-learn's callbacks, which work with every solver.
+
+        Parameters
+        ----------
+        *callbacks : FitCallback instances
+
+        Returns
+        -------
+        self
+        """
+        return CallbackSupportMixin.set_callbacks(self, *callbacks)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        return tags

@@ -10,6 +10,8 @@ from ._objective import Penalty, Point
 
 # A Hessian sampled from fewer rows a term than this is worse than its diagonal.
 MIN_ROWS_PER_TERM = 3
+# With this many, a step shrinks the gap several hundred times, so more must first prove needed.
+AMPLE_ROWS_PER_TERM = 400
 # Coupling the classes pays only once each class's block is sampled this well.
 COUPLED_ROWS_PER_TERM = 30
 # Any data set may have a Hessian of this many entries (64 MB); a large one, an eighth of its own.
@@ -17,6 +19,8 @@ ALWAYS_ALLOWED_ENTRIES = 2**23
 # Nanoseconds: for each cubed term of a Cholesky factorisation, each entry around it, and the
 # Python in one step. Only their ratios to the loss's own estimates matter.
 FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
+GROSS_ERROR = 1.5
+SHRINK = 0
 # A pivot of the unit-diagonal Hessian below this is rounding error.
 SMALLEST_PIVOT = 1e-13
 
@@ -24,7 +28,7 @@ SMALLEST_PIVOT = 1e-13
 class Diagonal:
     """Each feature's curvature about its own weighted mean, which uncouples the intercept."""
 
-    exact = False
+    exact = damped = False
 
     def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point) -> None:
         first, second = point.sums.first_moment, point.sums.second_moment
@@ -60,27 +64,33 @@ class Plan(NamedTuple):
 class Blocks:
     """A dense Hessian for each score, or one for all, from a sample of rows."""
 
+    damped = False  # if so, it overstates the curvature of the flattest directions
+
     def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point, plan: Plan) -> None:
         self.exact = plan.coupled and plan.n_rows >= loss.n_rows
         self.diagonal = point.sums.second_moment + penalty.l2
         self.blocks = blocks = loss.hessian(point.coef, plan.n_rows, plan.coupled)
         diagonals = np.einsum("kii->ki", blocks)
-        # The diagonal is known exactly. Restoring it covers for rare values that the sample
-        # missed, and scaling down covers for those that it overweighted.
-        excess = np.maximum(diagonals * reciprocal(self.diagonal.reshape(diagonals.shape)), 1)
-        scale = excess**-0.5
+        known = self.diagonal.reshape(diagonals.shape)
+        diagonals += np.resize(penalty.l2, diagonals.shape)
+        # The true diagonal shows where the sample missed rare values or overweighted them. Only
+        # gross errors are mended, since any change blurs the directions of least curvature.
+        scale = np.maximum(diagonals * reciprocal(known) / GROSS_ERROR, 1) ** -0.5
+        np.maximum(diagonals, known / GROSS_ERROR, out=diagonals)
         if penalty.l1 is None:
-            self.scale = np.sqrt(reciprocal(self.diagonal)).reshape(diagonals.shape)
+            self.scale = np.sqrt(reciprocal(known))
             scale *= self.scale
         blocks *= scale[:, :, None]
         blocks *= scale[:, None, :]
         if penalty.l1 is not None:
-            diagonals[:] = self.diagonal.reshape(diagonals.shape)
             return
-        diagonals[:] = 1
+        diagonals[self.scale == 0] = 1
+        if plan.n_rows < loss.n_rows:
+            diagonals += SHRINK * loss.n_terms / plan.n_rows
         if plan.coupled and loss.n_scores > 1:
             self._stiffen_common_shift(blocks[0])
-        self.factors = [factorise(block) for block in blocks]
+        self.factors, dampings = zip(*map(factorise, blocks), strict=True)
+        self.damped = any(dampings)
 
     def _stiffen_common_shift(self, block: np.ndarray) -> None:
         """The loss ignores a shift common to all classes, and no step takes one."""
@@ -105,14 +115,14 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros(values.shape), where=values > 1e-300)
 
 
-def factorise(block: np.ndarray) -> np.ndarray:
-    """The Cholesky factor, in place, of a symmetric matrix damped as little as it takes."""
-    diagonal, damping = block.diagonal().copy(), SMALLEST_PIVOT
+def factorise(block: np.ndarray) -> tuple[np.ndarray, float]:
+    """The Cholesky factor, in place, and the least damping of the diagonal that it took."""
+    diagonal, damping = block.diagonal().copy(), 0.0
     while True:
         factor, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
         if not failed and factor.diagonal().min() ** 2 > SMALLEST_PIVOT:
-            return factor
-        damping *= 30
+            return factor, damping
+        damping = 30 * (damping or SMALLEST_PIVOT)
         if damping > 1e6:
             raise ValueError("Input X contains a value too large to compute with.")
         block[:] = np.tril(block, -1) + np.tril(block, -1).T  # LAPACK left this triangle alone
@@ -145,7 +155,8 @@ class Planner:
             return None
         fixed, per_row = loss.hessian_cost(coupled)
         fixed += n_blocks * size**2 * (FACTOR_COST * size + ENTRY_COST)
-        n_rows = int(min(loss.n_rows, (budget - fixed) / per_row))
+        enough = max(AMPLE_ROWS_PER_TERM * loss.n_terms, 4 * self.plan.n_rows)
+        n_rows = int(min(loss.n_rows, enough, (budget - fixed) / per_row))
         if n_rows < min(min_rows, loss.n_rows):
             return None
         if n_rows > loss.n_rows / 2:  # a sample this large would save little

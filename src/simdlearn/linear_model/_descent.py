@@ -18,14 +18,23 @@ FAST = 0.03
 MAX_STEPS_PER_ITERATION = 30
 # Without a dense Hessian, progress must have been negligible over at least this many steps.
 QUIET_STEPS = 8
+L1_SLACK = 0.05
 MAX_TRIALS, MAX_LENGTH = 30, 16
 
 
 def descend(
-    loss: LogisticLoss, penalty: Penalty, point: Point, accuracy: float, trace: Trace
+    loss: LogisticLoss,
+    penalty: Penalty,
+    point: Point,
+    accuracy: float,
+    trace: Trace,
+    rough: bool = False,
 ) -> Solution:
-    """Minimise from `point`, which has moments, until the relative gap is about `accuracy`."""
-    return _Descent(loss, penalty, point, max(accuracy, ROUNDING)).run(trace)
+    """Minimise from `point`, which has moments, until the relative gap is about `accuracy`.
+
+    A `rough` answer is only a start for more work, so its estimate of the gap is not checked.
+    """
+    return _Descent(loss, penalty, point, max(accuracy, ROUNDING)).run(trace, rough)
 
 
 class _Descent:
@@ -45,14 +54,14 @@ class _Descent:
             self.secants.clear()
         self.fresh = True
 
-    def run(self, trace: Trace) -> Solution:
+    def run(self, trace: Trace, rough: bool) -> Solution:
         last_gap = gap_to_beat = np.inf
         unrecorded = 0
         while (status := self.settled_outright()) is None:
             step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
             gap = -slope / 2 / self.point.value
             close = gap <= self.accuracy
-            if close and (trusted := self.estimate_is_trusted()) is not None:
+            if close and (trusted := rough or self.estimate_is_trusted()) is not None:
                 if trusted:
                     status = Status.CONVERGED
                     break
@@ -62,15 +71,16 @@ class _Descent:
                 status = Status.OUT_OF_ITERATIONS
                 break
             shrinkage = gap / last_gap if last_gap > 0 else 1
-            refresh = shrinkage > FAST and self.planner.is_due()
+            refresh = (
+                shrinkage > FAST and not (close and self.curvature.damped) and self.planner.is_due()
+            )
             last = gap * min(shrinkage or FAST, 1) <= 2 * self.accuracy
             moments = refresh or (last and not isinstance(self.curvature, Diagonal))
             found = self.search_line(step, slope, moments) if slope < 0 else None
             if found is None:
                 if self.fresh and not self.secants and not self.planner.insist_on_better():
-                    status = (
-                        Status.CONVERGED if gap <= max(self.accuracy, 1e-12) else Status.STALLED
-                    )
+                    blurred = gap <= max(self.accuracy, 1e-12) and self.gap_in_usual_units() < 1e-6
+                    status = Status.CONVERGED if blurred else Status.STALLED
                     break
                 self.secants.clear()
                 self.rebuild()
@@ -114,13 +124,16 @@ class _Descent:
         point, curvature = self.point, self.curvature
         allowed = self.accuracy * point.value
         squares = least_gradient(point, self.penalty) ** 2
-        # One huge value can supply nearly all of a column's curvature, and none a step later.
-        usual = point.value * self.loss.spread**2 + self.penalty.l2
-        if np.any(squares > 100 * allowed * usual):
+        if self.gap_in_usual_units() > 100 * self.accuracy:
             return None
-        if isinstance(curvature, Diagonal):
-            if self.planner.insist_on_better():
-                return False
+        diagonal, l1 = isinstance(curvature, Diagonal), self.penalty.l1
+        # A diagonal cannot see a narrow valley. An L1 term that dwarfs the gradient rules one out.
+        narrow = diagonal and (
+            l1 is None or squares[:, :-1].max(initial=0) > (L1_SLACK * l1[0]) ** 2
+        )
+        if narrow and self.planner.insist_on_better():
+            return False
+        if diagonal or curvature.damped:
             window = max(QUIET_STEPS, len(self.values) // 4)
             quiet = len(self.values) > window and self.values[-window] - point.value <= 10 * allowed
             return True if quiet else None
@@ -132,6 +145,15 @@ class _Descent:
         now = np.vdot(squares, reciprocal(point.sums.second_moment + self.penalty.l2))
         return bool(now <= max(allowed, 4 * np.vdot(squares, reciprocal(curvature.diagonal))))
 
+    def gap_in_usual_units(self) -> float:
+        """The largest gain along one term, if the column held only its usual values.
+
+        One huge value can supply nearly all of a column's curvature, and none a step later.
+        """
+        point = self.point
+        usual = point.value * self.loss.spread**2 + self.penalty.l2
+        return (least_gradient(point, self.penalty) ** 2 / usual).max() / point.value
+
     def search_line(self, step: np.ndarray, slope: float, moments: bool) -> Point | None:
         """A better point along `step`, nearly always the first one tried."""
         start, length = self.point, 1.0
@@ -142,7 +164,7 @@ class _Descent:
             if rise <= 1e-4 * length * slope and -length * slope > noise:
                 break
             if -length * slope <= 100 * noise:  # the values cannot tell, but the slopes can
-                if rise > 100 * noise or not 0.9 * slope < trial_slope < -0.5 * slope:
+                if rise > 100 * noise or not trial_slope < -slope / 2 or trial_slope == slope:
                     return None
                 break
             parabola = -slope * length / (2 * (rise - slope * length))

@@ -81,6 +81,7 @@ cdef class Search:
     cdef double[::1] w, inverse, slope, residual, direction, image, step
     cdef Index[::1] face
     cdef Index n_face
+    cdef bint blocked  # whether the last step on the face was cut short by a zero
 
     def __init__(self, moved, trial, gradient, start, l1):
         cdef Index i, n = len(start)
@@ -165,6 +166,7 @@ cdef class Search:
             w = self.w[self.face[a]]
             if self.l1[self.face[a]] and w * self.step[a] < 0:
                 first_zero = min(first_zero, -w / self.step[a])
+        self.blocked = first_zero < 1
         for attempt in range(MAX_HALVINGS + 1):
             if attempt == MAX_HALVINGS or length < first_zero:
                 length = first_zero
@@ -181,6 +183,7 @@ cdef class Search:
                     self.move(self.face[a], self.w[self.face[a]] + self.direction[a])
                 return gain
             if length == first_zero:
+                self.blocked = False
                 break
             length /= 2
         return 0
@@ -198,8 +201,12 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
         gain = 0
         for _sweep in range(SWEEPS_PER_ROUND):
             gain += search.sweep()
-        search.solve_on_face(tolerance * tolerance if exact else 10 * tolerance)
-        gain += search.follow_step()
+        # In a narrow valley, a sweep would only undo the zero that blocked the way along it.
+        for _face in range(MAX_ROUNDS if exact else 1):
+            search.solve_on_face(1e-20 if exact else 10 * tolerance)
+            gain += search.follow_step()
+            if not search.blocked:
+                break
         total += gain
         if not gain > tolerance * total:
             break

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.callback import with_callbacks
 from sklearn.linear_model._logistic import LogisticRegression as ScikitLearnLogisticRegression
 from sklearn.utils._param_validation import Interval, StrOptions
 
@@ -184,7 +184,6 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         return {"coef_": weights, "intercept_": intercept}
 
     def _strength(self) -> tuple[float, float]:
-        """The C and l1_ratio that apply."""
         if self.penalty is None:
             return np.inf, 0.0
         return self.C, L1_RATIO_OF.get(self.penalty, self.l1_ratio or 0.0)
@@ -221,21 +220,3 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         float
         """
         return self._accuracy(X, y, sample_weight)
-
-    def set_callbacks(self, *callbacks: Any) -> Self:
-        """Attach scikit-learn's callbacks, which work with every solver.
-
-        Parameters
-        ----------
-        *callbacks : FitCallback instances
-
-        Returns
-        -------
-        self
-        """
-        return CallbackSupportMixin.set_callbacks(self, *callbacks)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.array_api_support = False
-        return tags

@@ -68,7 +68,7 @@ class Problem:
             if settings.solver == "gd":
                 rate = settings.learning_rate
                 return gradient_descent(loss, penalty, start, rate, settings.tol, trace)
-            coef, status = minimise(loss, penalty, start, settings.tol, trace)
+            coef, status = minimise(loss, penalty, start, settings.tol**2, trace)
         except NotFiniteError:
             refuse_non_finite(self.X, type(settings).__name__)
         return start if trace.max_iter == 0 and start is not None else coef, status
@@ -91,8 +91,8 @@ class Problem:
         weights = np.array(weights.toarray() if hasattr(weights, "toarray") else weights, float)
         if weights.shape != (loss.n_scores, loss.n_features):
             raise ValueError(
-                f"warm_start needs the same features and classes: coef_ has shape {weights.shape}, "
-                f"and this data needs {(loss.n_scores, loss.n_features)}."
+                f"coef_ has shape {weights.shape}, but the classes and features of this data need "
+                f"{(loss.n_scores, loss.n_features)}."
             )
         if loss.fit_intercept:
             weights = np.column_stack([weights, intercept + dot(weights, loss.shift)])

@@ -8,6 +8,7 @@ from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss
 from ._descent import ROUNDING, descend
+from ._dual import dual_ascent, suits_dual_ascent
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate
 from ._small_newton import MAX_UNKNOWNS, small_newton
 from ._wide import RowSpace
@@ -15,26 +16,27 @@ from ._working_set import descend_on_working_sets
 
 # Multiply-adds in a Hessian up to which the general solver's Python would dominate.
 SMALL_HESSIAN_WORK = 2e7
-# A Newton step on a small problem costs so little that it may as well go this much further.
-SMALL_EXTRA_ACCURACY = 1e-2
+# A Newton step on a small problem costs so little that it may as well raise the accuracy to this.
+SMALL_ACCURACY_POWER = 1.25
 # A sample with this many rows for each unknown lands within about 1% of the optimum.
 SAMPLE_ROWS_PER_UNKNOWN = 150
 # Sampling less sparsely saves nothing, and more sparsely gives away accuracy that was nearly free.
 SAMPLE_STEPS = 8, 32
-SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-4, 15
+# Solving a sample more closely would only fit its noise, and send rare columns far astray.
+SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-3, 15
 # The share of the total weight that an absent class starts from.
 ABSENT_SHARE = 1e-12
 
 
 def minimise(
-    loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None, tol: float, trace: Trace
+    loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None, accuracy: float, trace: Trace
 ) -> Solution:
-    """Minimise loss + penalty to a relative gap of about tol ** 2. Raises NotFiniteError."""
-    accuracy = max(tol * tol, ROUNDING)
+    """Minimise loss + penalty to a relative gap of about `accuracy`. Raises NotFiniteError."""
+    accuracy = max(accuracy, ROUNDING)
     local = loss if isinstance(loss, LocalLoss) and penalty.l1 is None else None
     if local and local.dense and _is_small(local):
         coef = null_model(loss) if start is None else start
-        closer = max(accuracy * SMALL_EXTRA_ACCURACY, ROUNDING)
+        closer = max(min(accuracy, 1) ** SMALL_ACCURACY_POWER, ROUNDING)
         start, converged = small_newton(local, penalty.l2, coef, closer, trace)
         if converged:
             return start, Status.CONVERGED
@@ -42,9 +44,13 @@ def minimise(
         if local and (space := RowSpace.of(local, penalty)):
             inner_start = None if start is None else space.reduce(start)
             coef, status = minimise(
-                space.loss, space.penalty, inner_start, tol, trace.through(space.expand)
+                space.loss, space.penalty, inner_start, accuracy, trace.through(space.expand)
             )
             return space.expand(coef), status
+        if local and suits_dual_ascent(local, penalty) and not trace.exhausted():
+            start, converged = dual_ascent(local, penalty, null_model(loss), accuracy, trace)
+            if converged:
+                return start, Status.CONVERGED
         point = _starting_point(loss, penalty, start)
         if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
             raise NotFiniteError
@@ -96,7 +102,7 @@ def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:
         return None
     share = sample.class_totals.sum() / total
     coef, status = minimise(
-        sample, penalty.scaled(share), None, SAMPLE_ACCURACY**0.5, Trace(SAMPLE_ITERATIONS)
+        sample, penalty.scaled(share), None, SAMPLE_ACCURACY, Trace(SAMPLE_ITERATIONS)
     )
     loss.n_passes += sample.n_passes * sample.n_rows / loss.n_rows
     return coef if status is Status.CONVERGED else None

@@ -9,6 +9,8 @@ from ._objective import Penalty, Point
 
 # Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
 MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
+# Beyond this many, finding an L1 model's precise minimum costs more than another step.
+MAX_EXACT_COEFFICIENTS = 200
 
 
 class Secants:
@@ -98,8 +100,9 @@ def proximal_step(
         left = np.hstack([scale * pushed.T[free], changes.T[free]])
         right = left @ -np.linalg.pinv(middle, hermitian=True)
     step = np.zeros(len(coef))
+    exact = curvature.exact and len(free) <= MAX_EXACT_COEFFICIENTS
     step[free] = minimise_lasso_model(
-        blocks, scale, free, left, right, gradient[free], coef[free], l1[free], curvature.exact
+        blocks, scale, free, left, right, gradient[free], coef[free], l1[free], exact
     )
     slope = gradient @ step + l1 @ (np.abs(coef + step) - np.abs(coef))
     return step.reshape(point.coef.shape), float(slope)

@@ -35,6 +35,13 @@ def encode_targets(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray
     return classes, Rows(labels, None, counts)
 
 
+def encode_known_targets(y: Any, n_rows: int, classes: np.ndarray) -> Rows:
+    found, rows = encode_targets(y, n_rows, "LogisticRegression")
+    if found.tolist() != classes.tolist():
+        raise ValueError(f"y has the classes {found}, but the model was fitted to {classes}.")
+    return rows
+
+
 def _as_vector(y: Any, estimator_name: str) -> np.ndarray:
     if y is None:
         raise ValueError(
@@ -42,11 +49,8 @@ def _as_vector(y: Any, estimator_name: str) -> np.ndarray:
         )
     if np.ma.is_masked(y):
         raise ValueError("Input y has masked entries. Fill or drop them first.")
-    if isinstance(y, list) or isinstance(getattr(y, "dtype", None), np.dtype):
-        vector = np.asarray(y)
-        if vector.ndim == 1:
-            return vector
-    return column_or_1d(y, warn=True)
+    vector = np.asarray(y)
+    return vector if vector.ndim == 1 else column_or_1d(y, warn=True)
 
 
 def _number_any_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

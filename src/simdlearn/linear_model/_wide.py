@@ -6,7 +6,7 @@ With Z Z' = L L' for the shifted data Z, the same problem on L has only as many 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._matrix import DenseMatrix
+from .._matrix import DenseMatrix, NotFiniteError
 from .._matrix.logistic import LocalLoss
 from ._objective import Penalty
 
@@ -31,6 +31,8 @@ class RowSpace:
     def __init__(self, loss: LocalLoss, penalty: Penalty) -> None:
         X, rows = loss.X, loss.rows
         if rows.weights is not None and not rows.weights.all():
+            if not np.isfinite(X[rows.weights == 0]).all():
+                raise NotFiniteError
             X, rows = X[rows.weights > 0], rows.subset(rows.weights > 0)
         self.data, self.p = DenseMatrix(X, loss.shift), loss.n_features
         gram, _ = self.data.T.gram()

@@ -9,7 +9,8 @@ from ._curvature import reciprocal
 from ._descent import descend
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
 
-# Features admitted at once: at least this many, and as many as are in use.
+# Features admitted at once: at least this many, as many as are in use, and a twentieth of all that
+# could be.
 MIN_NEWCOMERS = 100
 # While features are still being found, a round closes only this share of the gap that they show.
 ROUND_SHARE = 1e-2
@@ -28,14 +29,14 @@ def descend_on_working_sets(
         curvature = point.sums.second_moment + penalty.l2
         gains = (least_gradient(point, penalty) ** 2 * reciprocal(curvature))[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
-        if finished and missed <= accuracy / 10:
+        if finished and missed <= 2 * accuracy:
             return point.coef, Status.CONVERGED
         if trace.exhausted():
             return point.coef, Status.OUT_OF_ITERATIONS
         # Features near the threshold are likely to cross it, and cheap to include now.
         pull = np.abs(point.gradient[:, :p]).max(axis=0) / penalty.l1[0]
         candidates = np.flatnonzero((pull > 0.8) & ~in_use)
-        room = max(MIN_NEWCOMERS, int(in_use.sum()))
+        room = max(MIN_NEWCOMERS, min(p, loss.n_rows) // 20, int(in_use.sum()))
         crowded = np.count_nonzero(gains[candidates]) > room
         if len(candidates) > room:
             merit = np.where(gains[candidates] > 0, gains[candidates], pull[candidates] - 1)
@@ -47,12 +48,21 @@ def descend_on_working_sets(
             break
         terms = np.append(features, p) if loss.fit_intercept else features
         expand = partial(_expand, terms=terms, n_terms=loss.n_terms)
-        sums = Evaluation(point.sums.loss, *(part[:, terms] for part in point.sums[1:]))
-        start = Point(point.coef[:, terms].copy(), point.value, point.gradient[:, terms], sums)
+        coef, gradient, *parts = (
+            part.take(terms, axis=1) for part in (point.coef, point.gradient, *point.sums[1:])
+        )
+        start = Point(coef, point.value, gradient, Evaluation(point.sums.loss, *parts))
         wanted = (
             max(accuracy, ROUND_SHARE * min(missed, 1)) if crowded or missed > 1e-3 else accuracy
         )
-        coef, status = descend(inner, penalty.of_terms(terms), start, wanted, trace.through(expand))
+        coef, status = descend(
+            inner,
+            penalty.of_terms(terms),
+            start,
+            wanted,
+            trace.through(expand),
+            rough=wanted > accuracy,
+        )
         loss.n_passes += inner.n_passes * inner.n_stored / loss.n_stored
         if status is not Status.CONVERGED:
             return expand(coef), status

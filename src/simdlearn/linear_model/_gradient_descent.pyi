@@ -1,0 +1,13 @@
+import numpy as np
+
+from .._matrix.logistic import LogisticLoss
+from ._objective import Penalty, Solution, Trace
+
+def gradient_descent(
+    loss: LogisticLoss,
+    penalty: Penalty,
+    start: np.ndarray | None,
+    learning_rate: float,
+    tol: float,
+    trace: Trace,
+) -> Solution: ...

@@ -1,0 +1,61 @@
+"""Batch gradient descent exactly as the textbooks give it, on the fused pass."""
+
+cimport numpy as cnp
+from libc.math cimport copysign, fabs, isfinite
+
+import numpy as np
+
+from .._matrix import NotFiniteError
+from ._objective import Status
+
+cnp.import_array()
+
+
+cdef inline double* doubles(cnp.ndarray array) except NULL:
+    if not (cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE):
+        raise TypeError("Expected a contiguous array of float64.")
+    return <double*>cnp.PyArray_DATA(array)
+
+
+def gradient_descent(loss, penalty, start, double learning_rate, double tol, trace):
+    """Take fixed steps until the gradient has shrunk to `tol` times its size at zero.
+
+    Each term's gradient is measured against its spread, so the test ignores the features' scale.
+    """
+    cdef cnp.ndarray coef = np.zeros((loss.n_scores, loss.n_terms)), before
+    sums = loss.evaluate(coef, False)
+    if not np.isfinite(sums.gradient).all():
+        raise NotFiniteError
+    cdef const double[::1] l1 = np.zeros(loss.n_terms) if penalty.l1 is None else penalty.l1
+    cdef const double[::1] l2 = penalty.l2, per_spread = 1 / loss.spread
+    cdef double rate = learning_rate / loss.class_totals.sum(), value, move, w
+    cdef double small_move = tol * rate * np.linalg.norm(sums.gradient / loss.spread)
+    cdef const double* gradient
+    cdef const double* old
+    cdef double* new
+    cdef Py_ssize_t i, j, _k
+    if start is not None:
+        coef, sums = start, loss.evaluate(start, False)
+    evaluate, record = loss.evaluate, trace.record
+    for _ in range(trace.max_iter):
+        before, coef = coef, cnp.PyArray_EMPTY(2, coef.shape, cnp.NPY_DOUBLE, False)
+        gradient, old, new = doubles(sums[1]), doubles(before), doubles(coef)
+        value = move = i = 0
+        for _k in range(coef.shape[0]):
+            for j in range(coef.shape[1]):
+                w = old[i] - rate * (gradient[i] + l2[j] * old[i])
+                new[i] = w = copysign(max(fabs(w) - rate * l1[j], 0), w)
+                value += l2[j] * w * w / 2 + l1[j] * fabs(w)
+                move += ((w - old[i]) * per_spread[j]) ** 2
+                i += 1
+        sums = evaluate(coef, False)
+        value += <double>sums[0]
+        if not isfinite(value):
+            raise ValueError(
+                f"Gradient descent diverged at learning_rate={learning_rate}. Lower it, "
+                "or use the default solver, which needs none."
+            )
+        record(coef, value)
+        if move < small_move * small_move:
+            return coef, Status.CONVERGED
+    return coef, Status.OUT_OF_ITERATIONS
