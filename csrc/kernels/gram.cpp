@@ -57,9 +57,29 @@ double pack_integers(const Source& Z, Block block, Panels<int32_t> to, double* s
     return largest(worst);
 }
 
+void pack_narrow(const Source& Z, Block block, double* columns, double* sums) {
+    pack_columns(Z, block.row, block.n_rows, columns, block_depth<double>);
+    for (Index j = 0; j < Z.n_columns; ++j, columns += block_depth<double>) {
+        Vec<double> total{};
+        for (Index i = 0; i < block.n_rows; i += W) total += load(columns + i);
+        sums[j] += sum(total);
+    }
+}
+
+void add_narrow(const double* columns, Index n_columns, Index depth, double* G, Index stride) {
+    for (Index a = 0; a < n_columns; ++a)
+        for (Index b = 0; b <= a; ++b) {
+            const double *left = columns + a * block_depth<double>, *right = columns + b * block_depth<double>;
+            Vec<double> total{};
+            for (Index i = 0; i < depth; i += W) total += load(left + i) * load(right + i);
+            G[a * stride + b] += sum(total);
+        }
+}
+
 template <class T>
 double pack_block(const Source& Z, Index index, char* packed, double* sums) {
     const Block block = block_of<T>(Z, index);
+    if (sizeof(T) == 8 && is_narrow(Z)) return pack_narrow(Z, block, (double*)packed, sums), 0;
     const Panels<T> to = panels((T*)packed, block_depth<T>);
     // The last tile of rows may reach past the last vector of columns.
     for (Index j = round_up(Z.n_columns, lanes<T>); j < round_up(Z.n_columns, tile_rows); j += lanes<T>)
@@ -95,6 +115,7 @@ void add_panels(const Source& Z, Index index, const char* packed, Index i, Index
     constexpr Index width = tile_columns<T>;
     const Block block = block_of<T>(Z, index);
     const Index depth = is_integer<T> ? (block.n_rows + 1) / 2 : block.n_rows;
+    if (sizeof(T) == 8 && is_narrow(Z)) return add_narrow((const double*)packed, Z.n_columns, depth, G, stride);
     const Panels<const T> from = panels((const T*)packed, block_depth<T>);
     const double weight = 1 / (dither<T>(index) * dither<T>(index));
     Prefetcher prefetch;
@@ -136,6 +157,17 @@ void moments(const Source& Z, Index row, Index n_rows, const double* weights, do
 }
 
 void row_squares(const Source& Z, Index row, Index n_rows, double* out) {
+    if (is_narrow(Z)) {
+        constexpr Index run = 256;
+        alignas(64) double columns[narrow_columns * run];
+        for (const Index end = row + n_rows; row < end; row += run) {
+            const Index n = min(run, end - row);
+            pack_columns(Z, row, n, columns, run);
+            for (Index j = 0; j < Z.n_columns; ++j)
+                for (Index i = 0; i < n; ++i) out[row + i] += columns[j * run + i] * columns[j * run + i];
+        }
+        return;
+    }
     constexpr int parts = 4;
     const Block block{row, n_rows, 0, Z.n_columns};
     for_each_strip<parts>(Z, block, 1, [&](Block strip, auto entries) __attribute__((always_inline)) {

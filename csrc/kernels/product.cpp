@@ -58,6 +58,30 @@ __attribute__((noinline)) Vec<T> add_tile(const Step<T>& s, Prefetch& shared) {
     return check;
 }
 
+// For narrow A and B, in float64 whatever T is.
+template <class T>
+bool narrow_product(const Source& A, const Source& B, Block part, const double* offset, T* out) {
+    constexpr Index run = 512;
+    const Index d = A.n_columns, k = B.n_columns;
+    alignas(64) double a[narrow_columns * run], b[narrow_columns * 8], results[run];
+    pack_columns(B, 0, d, b, 8);
+    int not_finite = 0;
+    for (Index first = 0; first < part.n_rows; first += run, out += run * k) {
+        const Index n_rows = min(run, part.n_rows - first);
+        pack_columns(A, part.row + first, n_rows, a, run);
+        for (Index j = 0; j < k; ++j) {
+            for (Index i = 0; i < n_rows; i += W) {
+                Vec<double> total = broadcast(offset ? offset[j] : 0.0);
+                for (Index p = 0; p < d; ++p) total += load(a + p * run + i) * b[j * 8 + p];
+                store(results + i, total);
+            }
+            for (Index i = 0; i < n_rows; ++i) out[i * k + j] = T(results[i]);
+        }
+        for (Index i = 0; i < n_rows * k; ++i) not_finite |= out[i] * T(0) != 0;
+    }
+    return !not_finite;
+}
+
 // Whether tiles can read A where it lies. Packing pays once several tiles share each entry.
 template <class T>
 bool is_ready(const Source& A, Index n_columns) {
@@ -79,6 +103,7 @@ bool copy_as(T* to, const double* from, Index offset, Index n) {
 template <class T>
 bool product(const Source& A, const Source& B, Block part, Index column, Index n_columns,
              const double* offset, T* out, Index out_stride, char* scratch) {
+    if (is_narrow(A) && is_narrow(B)) return narrow_product(A, B, part, offset, out);
     constexpr Index size = sizeof(T), width = tile_columns<T>, capacity = product_scratch_bytes / 2 / size;
     T *shift = (T*)scratch, *packed_a = shift + deepest_step, *start = shift + capacity;
     T* packed_b = start + round_up(n_columns, width);

@@ -47,6 +47,8 @@ void convert_as(Lines lines, bool swapped, double* __restrict to, Index to_strid
             const char* next = from + lines.n_lines * lines.line_stride;  // the same line of the next tile
             for (Index b = 0; b < lines.length * size && !lines.picks; b += 64) __builtin_prefetch(next + b, 0, 2);
             for (Index j = 0; j < lines.length; ++j) to[j] = value(from + j * size);
+        } else if (!swapped && lines.step == 2 * size) {  // a known step lets the compiler vectorise
+            for (Index j = 0; j < lines.length; ++j) to[j] = value(from + j * 2 * size);
         } else if (!swapped) {
             for (Index j = 0; j < lines.length; ++j) to[j] = value(from + j * lines.step);
         } else {
@@ -127,6 +129,7 @@ Tile read_by_columns(const Source& X, Block at, double* buffer) {
 #pragma GCC unroll 8
             for (Index k = 0; k < W; ++k) {
                 const double* from = columns + min(k, n - 1) * column_stride + i;
+                __builtin_prefetch(from + stride * column_stride, 0, 2);  // the next tile's
                 square[k] = i + W <= at.n_rows ? load(from) : load_first(from, at.n_rows - i);
             }
             transpose(square);
@@ -200,6 +203,24 @@ SIMD_INLINE void for_each_strip(const Source& X, Block block, double factor, Vis
             else visit_as(Constant<0>{}, Constant<0>{});
         }
     });
+}
+
+// Matrices this narrow would leave most lanes empty, so their vectors run down the columns.
+constexpr Index narrow_columns = 4;
+
+SIMD_INLINE bool is_narrow(const Source& X) {
+    return X.n_columns <= narrow_columns && !X.rows && !X.row_shift && !X.row_scale;
+}
+
+// Writes each column of a narrow matrix's rows, with zeros up to a whole vector.
+SIMD_INLINE void pack_columns(const Source& X, Index row, Index n_rows, double* to, Index stride) {
+    const char* first = X.data + row * X.row_stride;
+    convert(X, {first, nullptr, X.n_columns, X.column_stride, n_rows, X.row_stride}, to, stride);
+    for (Index j = 0; j < X.n_columns; ++j, to += stride) {
+        const double shift = X.column_shift ? X.column_shift[j] : 0, scale = X.column_scale ? X.column_scale[j] : 1;
+        for (Index i = n_rows; i % W; ++i) to[i] = shift;
+        for (Index i = 0; i < n_rows; i += W) store(to + i, (load(to + i) - shift) * scale);
+    }
 }
 
 // Where a block goes: panels of tile_columns<T> columns, each stored by rows.

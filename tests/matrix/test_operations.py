@@ -12,7 +12,7 @@ from simdlearn._matrix import NotFiniteError, affine_map, as_matrix
 
 DTYPES = ["f8", "f4", "f2", "g", ">f8", ">f4", ">i2", "i1", "u1", "u2", "i4", "u4", "i8", "u8", "?"]
 ROWS = [1, 2, 3, 4, 5, 7, 8, 9, 17, 127, 128, 129, 193, 481, 513, 1100]
-COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 23, 24, 25, 47, 49, 97, 289, 385]
+COLUMNS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 23, 24, 25, 47, 49, 97, 289, 385]
 
 
 def unaligned(X):
@@ -70,7 +70,7 @@ def test_products(isa, case):
     matrix, Z, rng = case
     for view, array in [(matrix, Z), (matrix.T, Z.T)]:
         for dtype in (np.float64, np.float32):
-            k = rng.choice([1, 2, 5, 8, 16, 17, 33, 50, 100, 200])
+            k = rng.choice([1, 2, 3, 4, 5, 8, 16, 17, 33, 50, 100, 200])
             B = rng.normal(size=(array.shape[1], k)).astype(dtype, order=rng.choice(["C", "F"]))
             offset = rng.normal(size=k)
             result = view.product(B, offset, dtype)
@@ -79,6 +79,12 @@ def test_products(isa, case):
         B = rng.normal(size=(array.shape[1], 8))
         assert_close(view.normal_product(B), array.T @ (array @ B))
         assert_close(view.rotated_gram(B), (array @ B).T @ (array @ B))
+
+
+@given(views())
+def test_row_squares(isa, case):
+    matrix, Z, _ = case
+    assert_close(matrix.row_squares(), (Z**2).sum(axis=1))
 
 
 @given(views())
@@ -120,12 +126,12 @@ def test_moments_of_extreme_columns(layout):
 
 @pytest.mark.parametrize("layout", MAIN_LAYOUTS)
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("n", [1, 300])
-def test_non_finite_values_are_noticed(isa, layout, bad, n):
-    X = np.ones((n, 11))
-    X[-1, 9] = bad
+@pytest.mark.parametrize("n, d", [(1, 11), (300, 11), (304, 11), (300, 2)])
+def test_non_finite_values_are_noticed(isa, layout, bad, n, d):
+    X = np.ones((n, d))
+    X[-1, -1] = bad
     X = LAYOUTS[layout](X)
-    matrix, B = as_matrix(X), np.zeros((11, 2), order="F")
+    matrix, B = as_matrix(X), np.zeros((d, 2), order="F")
     assert affine_map(X, B, None, None, np.float64) is None
     for operation in (matrix.moments, matrix.gram, lambda: matrix.T.product(np.zeros((n, 3)))):
         with pytest.raises(NotFiniteError):

@@ -9,8 +9,8 @@ from sklearn.utils.validation import assert_all_finite, check_array, validate_da
 from .sparse_structure import check_compressed
 
 REAL_KINDS = "biuf"
-# `to_numpy` makes Python objects of a frame with mixed types. Up to this many cells, trying it
-# costs less than scikit-learn's inspection of the column types.
+# `to_numpy` makes Python objects of a frame with mixed types. Beyond this many cells, that is
+# first tried on one row.
 SMALL_FRAME_CELLS = 20_000
 
 
@@ -26,6 +26,9 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
         return array
     if sparse.issparse(X):
         X = _canonical_sparse(X)
+        plain = X.dtype.kind in REAL_KINDS and min(X.shape) > 0
+        if plain and (estimator is None or _settle_columns(estimator, X, None, reset)):
+            return X
     elif np.ma.is_masked(X):
         raise ValueError("Input X has masked entries. Fill or drop them first.")
     options = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
@@ -57,15 +60,20 @@ def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
 def _plain_array(X: Any) -> tuple[np.ndarray | None, list[str] | None]:
     """X and its column names, if it can skip scikit-learn's slow checks."""
     names = None
-    if type(X) is not np.ndarray:
+    if type(X) is list:
+        X = np.asarray(X)
+    elif type(X) is not np.ndarray:
         if type(X).__name__ != "DataFrame" or not hasattr(X, "to_numpy"):
             return None, None
         n_rows, n_columns = X.shape
-        if n_rows * n_columns > SMALL_FRAME_CELLS:
-            return None, None
         names = X.columns
         names = names if isinstance(names, list) else names.tolist()
         if set(map(type, names)) != {str} or len(set(names)) < n_columns:
+            return None, None
+        if (
+            n_rows * n_columns > SMALL_FRAME_CELLS
+            and X.head(1).to_numpy().dtype.kind not in REAL_KINDS
+        ):
             return None, None
         X = X.to_numpy()
     return (X, names) if X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS else (None, None)

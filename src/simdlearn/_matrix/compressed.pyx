@@ -40,6 +40,11 @@ cdef enum:
     # Each task sums its lines apart if all the tasks' results together are this much smaller than
     # the work. Otherwise each thread owns a range of the results, and reads every line.
     PRIVATE_SUM_SAVING = 16
+    # A range of results should stay in cache, while each line keeps several entries in it.
+    RANGE_ITEMS = 1 << 16
+    RANGE_ENTRIES = 48
+    # Rows of B are padded to whole cache lines if each is used this often.
+    PADDING_REUSE = 16
     # Stored entries sampled to balance those ranges.
     BALANCE_SAMPLE = 1024
 
@@ -92,10 +97,14 @@ cdef void run_task(void* context, Index task, int seat) noexcept nogil:
 
 cdef cnp.ndarray aligned_matrix(Index n_rows, Index k):
     """Rows of eight doubles then lie in one cache line each, which halves the misses."""
-    if k % 4:
+    if k % 8:
         return np.empty((n_rows, k))
     cdef cnp.ndarray room = new_bytes(8 * n_rows * k)
     return np.ndarray((n_rows, k), np.float64, room, aligned(room) - cnp.PyArray_BYTES(room))
+
+
+cdef bint is_aligned(cnp.ndarray B):
+    return cnp.PyArray_ISCARRAY_RO(B) and aligned(B) == cnp.PyArray_BYTES(B)
 
 
 cdef class Lines:
@@ -161,7 +170,10 @@ cdef class Lines:
         if by_line:
             n_parts = max(n_parts, n_slices)
         elif not private:  # each result is summed in the order of the lines, however they are cut
-            p.n_ranges, n_parts = min(n_threads, n_parts), n_slices
+            p.n_ranges = min(n_results * p.k // RANGE_ITEMS,
+                             self.n_stored // (RANGE_ENTRIES * max(self.n_lines, 1)), 256)
+            n_threads = min(n_threads, n_parts)
+            p.n_ranges, n_parts = max(p.n_ranges // n_threads, 1) * n_threads, n_slices
         cdef cnp.ndarray out = aligned_matrix((n_parts if private else 1) * n_results, p.k)
         line_bounds, index_bounds = self.line_bounds(n_parts), self.index_bounds(p.n_ranges)
         p.line_bounds = <Index*>cnp.PyArray_DATA(line_bounds)
@@ -176,31 +188,33 @@ cdef class Lines:
                     parallel_for(run_task, p, p.n_ranges, n_threads)
         return out.reshape(n_parts if private else 1, n_results, p.k)
 
-    cdef cnp.ndarray point_at_operand(self, Loop* p, B, Index n_rows):
-        if B.ndim != 2 or len(B) != n_rows:
-            raise ValueError(f"Cannot multiply {n_rows} columns by shape {B.shape}.")
-        cdef cnp.ndarray plain = np.require(B, np.float64, "CA")
-        p.k = plain.shape[1]
-        cdef bint straddles = p.k % 4 == 0 and aligned(plain) != cnp.PyArray_BYTES(plain)
-        if straddles and self.n_stored > 8 * n_rows:
-            plain = aligned_matrix(n_rows, p.k)
-            plain[...] = B
-        p.B = <const double*>cnp.PyArray_DATA(plain)
-        return plain
-
     def product(self, bint by_line, B, factors, row):
         """L @ B + outer(factors, row), where the lines are L's rows if `by_line`, or its columns.
 
         None stands for factors of one.
         """
         cdef Loop p
+        cdef Index depth = self.n_indices if by_line else self.n_lines
+        if B.ndim != 2 or len(B) != depth:
+            raise ValueError(f"Cannot multiply {depth} columns by shape {B.shape}.")
+        cdef Index k = B.shape[1]
+        cdef cnp.ndarray plain
+        p.k = k
+        if k > 2 and self.n_stored > PADDING_REUSE * (self.n_lines + self.n_indices):
+            p.k = (k + 7) & ~7
+            row = row if row is None or p.k == k else np.concatenate([row, np.zeros(p.k - k)])
+        if p.k == k and (k % 8 or self.n_stored < depth or is_aligned(B)):
+            plain = np.require(B, np.float64, "CA")
+        else:
+            plain = aligned_matrix(depth, p.k)
+            plain[:, :k], plain[:, k:] = B, 0
         _alive = (
-            self.point_at_operand(&p, B, self.n_indices if by_line else self.n_lines),
             point_at(&p.factors, factors, self.n_lines if by_line else self.n_indices),
             point_at(&p.row, row, p.k),
         )
-        p.job = GATHER if by_line else SCATTER
-        return add_parts(self.run(&p, (self.n_stored + self.n_lines) * max(p.k, 4), by_line))
+        p.job, p.B = GATHER if by_line else SCATTER, <const double*>cnp.PyArray_DATA(plain)
+        parts = self.run(&p, (self.n_stored + self.n_lines) * max(p.k, 4), by_line)
+        return np.ascontiguousarray(add_parts(parts[:, :, :k]))
 
     def outer(self, weights):
         """The lower triangle of L.T @ diag(weights) @ L."""

@@ -34,6 +34,7 @@ cdef enum:
     LARGEST_TASK_WORK = 1 << 30
     # Enough tasks to balance many threads.
     WANTED_TASKS = 64
+    FEWEST_TASKS = 16
     # A product with few results is also cut along its depth, into partial sums of this size in all.
     PARTIAL_SUM_ITEMS = 1 << 19
     # Results in one task's row: their share of B must stay in cache.
@@ -90,12 +91,17 @@ cdef void cut_into_tasks(Product* p) noexcept:
     cdef Index n = p.A.n_rows, depth = p.A.n_columns, k = p.B.n_columns
     p.task_columns = min(k, max(<Index>TASK_COLUMNS, PACKED_ITEMS // max(depth, 24) // 48 * 48))
     p.across = ceil_div(k, p.task_columns)
+    p.task_columns = min(k, ceil_div(k, 48 * p.across) * 48)  # even shares of whole tiles
+    p.across = ceil_div(k, p.task_columns)
     cdef Index row_work = (depth + 8) * (p.task_columns + 8)
     cdef Index rows = min(ceil_div(n, WANTED_TASKS), LARGEST_TASK_WORK // row_work)
+    rows = max(rows, min(n * p.across // FEWEST_TASKS, 4 * TASK_ROWS))
     p.task_rows = ceil_div(max(rows, ceil_div(TASK_WORK, row_work)), TASK_ROWS) * TASK_ROWS
     p.deep = min(PARTIAL_SUM_ITEMS // (n * k), n * row_work // TASK_WORK, depth // 256)
     if p.deep >= 8 and depth > n:  # whole rows of a transposed matrix are one run of memory
         p.task_rows = max(p.task_rows, min(n, 4 * TASK_ROWS))
+    elif p.deep >= 2 and n < 4 * TASK_ROWS:  # cutting the depth instead packs B only once
+        p.task_rows = n
     p.down = ceil_div(n, p.task_rows)
     p.task_depth = ceil_div(depth, max(min(p.deep, WANTED_TASKS // (p.down * p.across)), 1))
     p.deep = ceil_div(depth, p.task_depth)

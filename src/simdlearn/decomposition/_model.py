@@ -8,13 +8,9 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
-from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map
-from .._matrix.base import BLOCK_ITEMS
+from .._matrix import affine_map
+from ._gaussian import Gaussian
 from ._solver import Axes
-from ._symmetric import matmul
-
-# The rounding error that a squared Mahalanobis distance may take from a subtraction.
-MAX_CANCELLATION = 1e-10
 
 
 class _Containers(TransformerMixin):
@@ -29,41 +25,14 @@ def fitted_attributes(axes: Axes, n_samples: int, dtype: type) -> dict[str, Any]
     per_sample = 1 / (max(n_samples - 1, 1) * axes.scale)
     with np.errstate(over="ignore"):  # a variance can be too large for the dtype of its data
         variances = axes.squares * per_sample / axes.scale
+        noise = axes.rest / n_rest * per_sample / axes.scale if n_rest > 0 else 0
         return {
             "components_": axes.components.astype(dtype, copy=False),
             "explained_variance_": variances.astype(dtype, copy=False),
             "explained_variance_ratio_": (axes.squares / (total or 1)).astype(dtype, copy=False),
             "singular_values_": (np.sqrt(axes.squares) / axes.scale).astype(dtype, copy=False),
-            "noise_variance_": dtype(axes.rest / n_rest * per_sample / axes.scale)
-            if n_rest > 0
-            else 0.0,
+            "noise_variance_": dtype(noise),
         }
-
-
-def squared_distances(
-    Z: Matrix, components: np.ndarray, along: np.ndarray, elsewhere: float
-) -> np.ndarray:
-    """Mahalanobis distances, given the variances along the components and in other directions."""
-    k, d = components.shape
-    parts = []
-    # A residual is found by subtraction, unless the components hold nearly all of a row.
-    cancels = k < d and along.sum() * np.finfo(components.dtype).eps > MAX_CANCELLATION * elsewhere
-    for block in Z.row_blocks(max(BLOCK_ITEMS // max(d if cancels else k, 1), 256)):
-        scores = block.product(components.T)
-        distances = DenseMatrix(scores, None, along**-0.5).row_squares()
-        if cancels:
-            rows = block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
-            residuals = DenseMatrix(scores).product(components, Z.shift)
-            distances += (
-                DenseMatrix(np.subtract(residuals, rows, out=residuals)).row_squares() / elsewhere
-            )
-        elif k < d:
-            distances += (block.row_squares() - DenseMatrix(scores).row_squares()) / elsewhere
-        parts.append(distances)
-    distances = np.concatenate(parts)
-    if not np.isfinite(distances).all():
-        raise NotFiniteError
-    return distances
 
 
 class LinearModel:
@@ -88,8 +57,7 @@ class LinearModel:
         ndarray of shape (n_samples, n_components)
             With `whiten=True`, a component of no variance gives zeros.
         """
-        if "mean_" not in self.__dict__:
-            check_is_fitted(self)
+        self._require_fit()
         return self._project(check_matrix(X, self), X)
 
     def _project(self, X: Any, original: Any) -> Any:
@@ -128,7 +96,7 @@ class LinearModel:
         -------
         ndarray of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
+        self._require_fit()
         X, components = check_matrix(X), self.components_
         if X.shape[1] != len(components):
             raise ValueError(
@@ -144,33 +112,23 @@ class LinearModel:
 
     def get_covariance(self) -> np.ndarray:
         """The covariance of the probabilistic PCA model, of shape (n_features, n_features)."""
-        along, elsewhere = self._model_variances(invertible=False)
-        return self._with_spectrum(along, elsewhere)
+        return self._gaussian().covariance()
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`, with zero variances raised to the rounding level."""
-        along, elsewhere = self._model_variances(invertible=True)
-        return self._with_spectrum(1 / along, 1 / elsewhere)
+        return self._gaussian().precision()
 
-    def _model_variances(self, invertible: bool) -> tuple[np.ndarray, float]:
-        """The model's variance along each component, and in every other direction."""
-        check_is_fitted(self)
+    def _gaussian(self) -> Gaussian:
+        self._require_fit()
         variances, noise = self.explained_variance_.astype(np.float64), float(self.noise_variance_)
-        excess = np.maximum(variances - noise, 0)
-        along = noise + (excess * variances if self.whiten else excess)  # as scikit-learn does
-        if not invertible:
-            return along, noise
-        floor = np.finfo(self.components_.dtype).eps * (along.max(initial=noise) or 1)
-        return np.where(along > 0, along, floor), noise or floor
+        along = np.maximum(variances, noise)
+        if self.whiten:  # scikit-learn's convention
+            along = noise + (along - noise) * variances
+        return Gaussian(self.mean_, self.components_, along, noise)
 
-    def _with_spectrum(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
-        components = self.components_
-        k, d = components.shape
-        if k == d:
-            elsewhere = 0
-        result = matmul(components.T * (along - elsewhere), components)
-        result.flat[:: d + 1] += elsewhere
-        return result.astype(components.dtype, copy=False)
+    def _require_fit(self) -> None:
+        if "mean_" not in self.__dict__:
+            check_is_fitted(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

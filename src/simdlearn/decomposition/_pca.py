@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA as _ScikitPCA
 from .._core.fitting import fit_method
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
-from ._model import LinearModel, fitted_attributes, squared_distances
+from ._model import LinearModel, fitted_attributes
 from ._solver import FULL_PRECISION, principal_axes
 
 # The relative accuracy of each variance, by the dtype of the results.
@@ -162,18 +162,12 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         ndarray of shape (n_samples,)
         """
-        along, elsewhere = self._model_variances(invertible=True)
-        X, (k, d) = check_matrix(X, self), self.components_.shape
+        gaussian, X = self._gaussian(), check_matrix(X, self)
         try:
-            distances = squared_distances(
-                as_matrix(X).view(self.mean_), self.components_, along, elsewhere
-            )
+            densities = gaussian.log_density(as_matrix(X))
         except NotFiniteError:
             refuse_non_finite(X, "PCA")
-        log_determinant = np.log(along).sum() + (d - k) * np.log(elsewhere)
-        distances += log_determinant + d * np.log(2 * np.pi)
-        distances *= -0.5
-        return distances.astype(np.result_type(result_dtype(X), self.components_), copy=False)
+        return densities.astype(np.result_type(result_dtype(X), self.components_), copy=False)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)`.

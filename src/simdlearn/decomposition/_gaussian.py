@@ -1,0 +1,73 @@
+"""The Gaussian of probabilistic PCA: a variance along each component, and one for all else."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map
+from .._matrix.base import BLOCK_ITEMS
+
+# The rounding error that a squared distance may take from a subtraction, by the model's dtype.
+MAX_CANCELLATION = {"d": 1e-9, "f": 1e-3}
+
+
+class Gaussian(NamedTuple):
+    mean: np.ndarray
+    components: np.ndarray
+    along: np.ndarray
+    elsewhere: float
+
+    def covariance(self) -> np.ndarray:
+        return self._with_spectrum(self.along, self.elsewhere)
+
+    def precision(self) -> np.ndarray:
+        along, elsewhere = self._positive_variances()
+        return self._with_spectrum(1 / along, 1 / elsewhere)
+
+    def log_density(self, X: Matrix) -> np.ndarray:
+        """Of each row. Raises NotFiniteError."""
+        (k, d), dtype = self.components.shape, self.components.dtype
+        along, elsewhere = self._positive_variances()
+        # A residual is found by subtraction, unless the components hold nearly all of a row.
+        rounding = along.sum() / elsewhere * np.finfo(dtype).eps
+        cancels = k < d and rounding > MAX_CANCELLATION.get(dtype.char, 0)
+        subtracts = k < d and not cancels and bool((along >= elsewhere).all())
+        single = dtype.char == "f" and not cancels and X.X.dtype.char == "f"
+        densities, start = np.empty(X.shape[0]), 0
+        for block in X.view(self.mean).row_blocks(
+            max(BLOCK_ITEMS // max(k if subtracts else d, 1), 256)
+        ):
+            scores = block.product(self.components.T, None, np.float32 if single else np.float64)
+            out = densities[start : start + len(scores)]
+            start += len(scores)
+            if subtracts:
+                explained = DenseMatrix(scores, None, np.sqrt(1 - elsewhere / along)).row_squares()
+                np.subtract(block.row_squares(), explained, out=out)
+                out *= -0.5 / elsewhere
+                continue
+            np.multiply(DenseMatrix(scores, None, along**-0.5).row_squares(), -0.5, out=out)
+            if k < d:
+                residuals = DenseMatrix(scores).product(self.components, self.mean)
+                residuals -= block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
+                out -= DenseMatrix(residuals).row_squares() * (0.5 / elsewhere)
+        if not np.isfinite(densities).all():
+            raise NotFiniteError
+        densities -= (np.log(along).sum() + (d - k) * np.log(elsewhere) + d * np.log(2 * np.pi)) / 2
+        return densities
+
+    def _positive_variances(self) -> tuple[np.ndarray, float]:
+        along, elsewhere = self.along, self.elsewhere
+        if elsewhere > 0:
+            return along, elsewhere
+        floor = float(np.finfo(self.components.dtype).eps) * (along.max(initial=0) or 1)
+        return np.where(along > 0, along, floor), floor
+
+    def _with_spectrum(self, along: np.ndarray, elsewhere: float) -> np.ndarray:
+        V = self.components
+        k, d = V.shape
+        elsewhere = 0 if k == d else elsewhere
+        result = affine_map(V.T, V * (along - elsewhere)[:, None], None, None, V.dtype.type)
+        if result is None:
+            raise ValueError(f"The model's matrix has entries too large for {V.dtype}.")
+        result.ravel()[:: d + 1] += elsewhere
+        return result
