@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from simdlearn._core import runtime
+from simdlearn._core.threads import serial_blas
 
 settings.register_profile(
     "seeded",
@@ -36,3 +37,10 @@ def figures():
     plt.switch_backend("agg")
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def quiet_blas():
+    """An oracle's many small factorisations crawl when BLAS threads fight over busy cores."""
+    with serial_blas:
+        yield

@@ -3,8 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
-from simdlearn._core.threads import serial_blas
-
 
 def exact_svd(X):
     """X, centred twice over, and its variances."""
@@ -32,13 +30,6 @@ def assert_is_pca(model, X, tolerance=None):
     assert_allclose(model.explained_variance_ratio_, ratios[:k], rtol=tolerance, atol=1e-14)
     noise = variances[k:].mean() if k < len(variances) else 0
     assert_allclose(model.noise_variance_, noise, rtol=100 * tolerance, atol=1e-14 * variances[0])
-
-
-@pytest.fixture(autouse=True)
-def quiet_blas():
-    """The oracle's many small factorisations crawl when BLAS threads fight over busy cores."""
-    with serial_blas:
-        yield
 
 
 @pytest.fixture

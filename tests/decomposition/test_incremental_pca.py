@@ -10,6 +10,8 @@ from scipy import sparse
 from simdlearn import PCA, IncrementalPCA
 from simdlearn.decomposition import _stream
 
+pytestmark = pytest.mark.usefixtures("quiet_blas")
+
 
 def fed(model, batches):
     for batch in batches:

@@ -19,6 +19,8 @@ from threadpoolctl import threadpool_limits
 from simdlearn import PCA, IncrementalPCA
 from simdlearn.decomposition._dimension import most_probable_rank
 
+pytestmark = pytest.mark.usefixtures("quiet_blas")
+
 both = pytest.mark.parametrize("kind", [PCA, IncrementalPCA])
 
 

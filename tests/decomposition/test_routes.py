@@ -15,6 +15,8 @@ from simdlearn._matrix.scatter import column_scatter
 from simdlearn.decomposition import _pca, _routes
 from simdlearn.decomposition._solver import top_scores
 
+pytestmark = pytest.mark.usefixtures("quiet_blas")
+
 STORAGES = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
 
 

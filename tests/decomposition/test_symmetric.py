@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 from simdlearn.decomposition._dimension import Wanted
 from simdlearn.decomposition._symmetric import leading_eigh
 
+pytestmark = pytest.mark.usefixtures("quiet_blas")
+
 
 def rotated(values, rng):
     Q = np.linalg.qr(rng.normal(size=(len(values), len(values))))[0]

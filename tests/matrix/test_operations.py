@@ -10,6 +10,8 @@ from scipy import sparse
 from simdlearn._core.threads import limit_threads
 from simdlearn._matrix import NotFiniteError, affine_map, as_matrix
 
+pytestmark = pytest.mark.usefixtures("quiet_blas")
+
 DTYPES = ["f8", "f4", "f2", "g", ">f8", ">f4", ">i2", "i1", "u1", "u2", "i4", "u4", "i8", "u8", "?"]
 ROWS = [1, 2, 3, 4, 5, 7, 8, 9, 17, 127, 128, 129, 193, 481, 513, 1100]
 COLUMNS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 23, 24, 25, 47, 49, 97, 289, 385]
