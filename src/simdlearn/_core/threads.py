@@ -54,6 +54,16 @@ def blas_libraries() -> list[threadpoolctl.LibController]:
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    # threadpoolctl ignores every thread but the one that last set OpenBLAS's count. The last fit to
+    # leave may not be on the thread of the first to enter, and neither should keep that claim.
+    release = threadpoolctl.OpenBLASController.clear_controlling_thread
+    release(force=True)
+    for library, n_threads in zip(blas_libraries(), counts, strict=True):
+        library.set_num_threads(n_threads)
+    release()
+
+
 class _SerialBlas:
     """Holds BLAS at one thread while any fit is inside, and restores it after the last.
 
@@ -73,16 +83,14 @@ class _SerialBlas:
         with self._lock:
             if self._holders == 0:
                 self._earlier = [library.get_num_threads() for library in blas_libraries()]
-                for library in blas_libraries():
-                    library.set_num_threads(1)
+                _set_blas_threads([1] * len(self._earlier))
             self._holders += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                for library, n_threads in zip(blas_libraries(), self._earlier, strict=True):
-                    library.set_num_threads(n_threads)
+                _set_blas_threads(self._earlier)
 
 
 serial_blas = _SerialBlas()
