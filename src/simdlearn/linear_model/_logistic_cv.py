@@ -15,7 +15,6 @@ from .._core.progress import Progress
 from .._core.threads import limit_threads
 from .._core.validation import check_matrix
 from .._matrix.logistic import Rows, readable
-from ._classifier import LogisticClassifier
 from ._fold_scores import fold_scorer
 from ._logistic import L1_RATIO_OF, LogisticRegression
 from ._objective import Status, Trace
@@ -23,7 +22,8 @@ from ._problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight, encode_targets, weigh
 
 
-class LogisticRegressionCV(LogisticClassifier, ScikitLearnLogisticRegressionCV):
+# As in scikit-learn, it is a LogisticRegression. Exporters rely on that when sklearn is patched.
+class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
     """Logistic regression whose penalty is chosen by cross-validation.
 
     Each fold is solved to its optimum along a warm-started path of `Cs`, for each of `l1_ratios`.
@@ -72,6 +72,7 @@ class LogisticRegressionCV(LogisticClassifier, ScikitLearnLogisticRegressionCV):
 
     C_: Any
     l1_ratio_: Any
+    penalty: str
 
     _parameter_constraints = {
         **ScikitLearnLogisticRegressionCV._parameter_constraints,
@@ -198,7 +199,7 @@ class LogisticRegressionCV(LogisticClassifier, ScikitLearnLogisticRegressionCV):
                         paths[f, r, c, :, : loss.n_features] = model.coef_
                         scores[f, r, c], n_iter[f, r, c] = score(model), len(trace.values)
                         statuses.add(status)
-                        phase.advance()
+                        phase.advance(score=scores[f, r, c])
                 progress.line(f"fold {f + 1} of {len(folds)}: best score {scores[f].max():.6g}")
         return paths, scores, n_iter, statuses
 
