@@ -1,7 +1,11 @@
 """Fast, accurate drop-in replacements for scikit-learn's LogisticRegression, PCA and TSNE."""
 
+from importlib import import_module
+from types import ModuleType
+
 from ._core.config import show_config
 from ._core.dot import dot
+from ._patch import patch_sklearn, unpatch_sklearn
 from .decomposition import PCA, IncrementalPCA
 from .linear_model import LogisticRegression, LogisticRegressionCV
 from .manifold import TSNE
@@ -13,5 +17,13 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "dot",
+    "patch_sklearn",
     "show_config",
+    "unpatch_sklearn",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # on first use, since matplotlib is optional and slow to import
+        return import_module(".plot", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _recorded_seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
+NAME_WIDTH = 18  # the longest name of a phase, so that bars line up
 
 
 @contextmanager
@@ -49,7 +50,13 @@ class Phase:
         if show:
             from tqdm import tqdm
 
-            self.bar = tqdm(desc=name, total=total or 1, file=sys.stdout, dynamic_ncols=True)
+            self.bar = tqdm(
+                desc=name.rjust(NAME_WIDTH),
+                total=total,
+                bar_format=None if total else "{desc}: ...",  # no steps, so no estimate to show
+                file=sys.stdout,
+                dynamic_ncols=True,
+            )
 
     def advance(self, steps: int = 1, **figures: float) -> None:
         """Count finished steps, and show figures such as `loss=0.3` beside the bar."""
@@ -71,7 +78,9 @@ class Phase:
             self.record[self.name] = self.record.get(self.name, 0.0) + self.seconds
             _recorded_seconds.set(self.record)
         if self.bar is not None:
-            if error_type is None:  # a phase that converges early is still complete
+            if error_type is None and not self.bar.total:
+                self.bar.bar_format = "{desc}: done in {elapsed_s:.1f} s"
+            elif error_type is None:  # a phase that converges early is still complete
                 self.bar.n = self.bar.total = max(self.bar.n, 1)
             self.bar.close()
 
