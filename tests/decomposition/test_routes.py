@@ -1,5 +1,7 @@
 """Every route gives the SVD of the centred data, on ordinary and on hard inputs."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,9 +13,9 @@ from scipy.linalg import helmert, lapack
 from simdlearn import PCA
 from simdlearn._core.threads import limit_threads
 from simdlearn._matrix import DenseMatrix
-from simdlearn._matrix.scatter import column_scatter
+from simdlearn._matrix.scatter import Scatter, column_scatter
 from simdlearn.decomposition import _pca, _routes
-from simdlearn.decomposition._solver import top_scores
+from simdlearn.decomposition._solver import principal_axes, top_scores
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 
@@ -212,3 +214,30 @@ def test_top_scores_at_a_loose_tolerance(route, shape, with_spectrum):
     scores = top_scores(X, 2, 1e-2, np.float32)
     assert scores.dtype == np.float32
     assert_allclose(scores, PCA(2).fit_transform(X), atol=0.02)
+
+
+class RowBlocksOnly(DenseMatrix):
+    """Stands for distributed storage, which offers only sums over blocks of rows."""
+
+    transposable = False
+
+    def blocks(self):
+        return [DenseMatrix(rows, self.shift, self.scale) for rows in np.array_split(self.X, 3)]
+
+    def scatter(self, dtype=np.float64):
+        return reduce(Scatter.merged, (block.scatter(dtype) for block in self.blocks()))
+
+    def normal_product(self, B):
+        return sum(block.normal_product(B) for block in self.blocks())
+
+    def rotated_gram(self, B):
+        return sum(block.rotated_gram(B) for block in self.blocks())
+
+    product = gram = None
+
+
+def test_the_solver_needs_only_sums_over_blocks_of_rows(route, shape, with_spectrum):
+    deviations = np.geomspace(1, 1e-40, 60)
+    axes = principal_axes(RowBlocksOnly(with_spectrum(*shape, deviations) + 3), 10, 1e-6)
+    variances = axes.squares / axes.scale**2 / (shape[0] - 1)
+    assert_allclose(variances, deviations[:10] ** 2, rtol=1e-6)

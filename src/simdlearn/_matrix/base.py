@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .scatter import Scatter
 
 # Entries in a block of rows that is converted or multiplied as a whole.
 BLOCK_ITEMS = 2**20
@@ -28,9 +31,17 @@ class Moments(NamedTuple):
 class Matrix(ABC):
     """A view Z = (X - shift) * scale of checked data, or its transpose. X is never written.
 
-    `power_sums`, `gram`, `rotated_gram` and `normal_product` are sums over blocks of rows with
-    small results, so they suit any storage. Results are the same at every thread count.
+    `power_sums`, `gram`, `scatter`, `rotated_gram` and `normal_product` combine small results
+    from blocks of rows, so they suit any storage. Results are the same at every thread count.
     """
+
+    # Whether solvers may use `T`, and so hold arrays with an entry for each row of X.
+    transposable = True
+
+    @property
+    def n_stored(self) -> int | None:
+        """The stored entries, if X is sparse."""
+        return None
 
     def __init__(
         self,
@@ -94,6 +105,16 @@ class Matrix(ABC):
     def conditioned(self) -> "Matrix":
         """The same Z, in the form that loses fewest digits in a product."""
         return self
+
+    def implicit_squares(self) -> Any:
+        """What centring subtracts from the diagonal of `gram()`, which adds to its error."""
+        return 0.0
+
+    def scatter(self, dtype: type = np.float64) -> "Scatter":
+        """X's mean and centred Gram matrix. Those of blocks of rows combine by `Scatter.merged`."""
+        from .scatter import column_scatter
+
+        return column_scatter(self, dtype)
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
         """Z.T @ (Z @ B)."""

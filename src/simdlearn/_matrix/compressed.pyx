@@ -43,7 +43,8 @@ cdef enum:
     # A range of results should stay in cache, while each line keeps several entries in it.
     RANGE_ITEMS = 1 << 16
     RANGE_ENTRIES = 48
-    # Rows of B are padded to whole cache lines if each is used this often.
+    # Rows of B are padded to whole cache lines if each is used this often. Padded results
+    # must be copied afterwards, so they count four times.
     PADDING_REUSE = 16
     # Stored entries sampled to balance those ranges.
     BALANCE_SAMPLE = 1024
@@ -200,7 +201,8 @@ cdef class Lines:
         cdef Index k = B.shape[1]
         cdef cnp.ndarray plain
         p.k = k
-        if k > 2 and self.n_stored > PADDING_REUSE * (self.n_lines + self.n_indices):
+        cdef Index n_results = self.n_lines + self.n_indices - depth
+        if k > 2 and self.n_stored > PADDING_REUSE * (depth + 4 * n_results):
             p.k = (k + 7) & ~7
             row = row if row is None or p.k == k else np.concatenate([row, np.zeros(p.k - k)])
         if p.k == k and (k % 8 or self.n_stored < depth or is_aligned(B)):

@@ -104,8 +104,10 @@ def _scatter_about(X: Matrix, moments: Moments, dtype: type, transposed: bool) -
     if raw is None:
         scale = common_scale(moments.deviation.max())
         Z = centred(X, moments.mean, scale)
-        G, sums = (Z.T if transposed else Z).gram()
-        raw = Scatter(n, moments.mean, sums, scale, G, FLOAT64_ROUNDING * abs(G.diagonal()))
+        Z = Z.T if transposed else Z
+        G, sums = Z.gram()
+        noise = FLOAT64_ROUNDING * (abs(G.diagonal()) + Z.implicit_squares())
+        raw = Scatter(n, moments.mean, sums, scale, G, noise)
     elif not (np.isfinite(raw.offset).all() and np.isfinite(raw.noise).all()):
         raise NotFiniteError
     # So far the matrix is about the origin, and the offset holds its column totals.

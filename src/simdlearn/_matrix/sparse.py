@@ -17,6 +17,9 @@ DENSIFY_COST = 60
 MAX_CROSS_CUTS = 8
 # Up to this many centred rows are multiplied as a dense matrix.
 FEW_ROWS = 2
+# Implicit centring cancels in a column whose values lie within this share of its mean. A few rows
+# tell which columns do.
+NARROW_SPREAD, PROBED_ROWS = 0.03, 5
 # Values between these sizes can be multiplied first and scaled afterwards.
 SAFE_SCALES = 1e-50, 1e50
 
@@ -120,11 +123,10 @@ class SparseMatrix(Matrix):
 
     @cached_property
     def _rewritten(self) -> "SparseMatrix | None":
-        # Only a column with no missing entry can have a mean of many times its deviation.
         X, d = self.X, self.X.shape[1]
         shift = np.zeros(d) if self.shift is None else self.shift
         scale = np.ones(d) if self.scale is None else self.scale
-        full = self._full_columns() & (shift != 0)
+        full = self._offset_columns(shift)
         if not full.any() and SAFE_SCALES[0] < scale.min() <= scale.max() < SAFE_SCALES[1]:
             return None
         columns = X.indices if X.format == "csr" else np.repeat(np.arange(d), np.diff(X.indptr))
@@ -133,16 +135,39 @@ class SparseMatrix(Matrix):
         rest = np.where(full, 0, shift * scale)
         return SparseMatrix(_with_values(X, values), rest, None, self.transposed)
 
-    def _full_columns(self) -> np.ndarray:
+    def _offset_columns(self, shift: np.ndarray) -> np.ndarray:
+        """The columns that have no missing entry, and seem to lie close around their shift."""
         X, (n, d) = self.X, self.X.shape
         if X.format == "csc":
-            return np.diff(X.indptr) == n
-        full = np.ones(d, bool)
-        for row in (np.diff(X.indptr).argmin(), 0, n // 2, n - 1):  # usually rules out every column
-            full &= np.bincount(X.indices[X.indptr[row] : X.indptr[row + 1]], minlength=d) > 0
-        if not full.any():
-            return full
+            columns = np.flatnonzero(np.diff(X.indptr) == n)
+            rows = np.zeros((PROBED_ROWS, d))
+            rows[:, columns] = X.data[X.indptr[columns] + _probes(n)[:, None]]
+        else:
+            rows = np.zeros((PROBED_ROWS, d))
+            for row, i in zip(rows, _probes(n), strict=True):
+                part = slice(X.indptr[i], X.indptr[i + 1])
+                row[X.indices[part]] = X.data[part]
+        with np.errstate(all="ignore"):
+            close = np.abs(rows - shift) < NARROW_SPREAD * np.abs(shift)
+        offset = 2 * close.sum(axis=0) > PROBED_ROWS
+        return offset & self._full_columns() if offset.any() else offset
+
+    def _full_columns(self) -> np.ndarray:
+        n, d = self.X.shape
+        if self.X.format == "csc":
+            return np.diff(self.X.indptr) == n
         return self.lines.power_sums(False, np.zeros(d), np.zeros(d), None)[0] == n
+
+    def implicit_squares(self) -> Any:
+        Z = self.conditioned
+        if Z.shift is None:
+            return 0.0
+        squares = (Z.shift if Z.scale is None else Z.shift * Z.scale) ** 2
+        return squares.sum() if self.transposed else self.shape[0] * squares
+
+    @property
+    def n_stored(self) -> int:
+        return self.X.nnz
 
     def power_sums(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         n, d = self.shape
@@ -153,7 +178,9 @@ class SparseMatrix(Matrix):
         )
         missing = n - stored
         if weights is not None:  # the two sums of weights round differently
-            missing = np.where(self._full_columns(), 0, np.maximum(weights.sum() - stored, 0))
+            missing = np.maximum(weights.sum() - stored, 0)
+            if (missing < 1e-6 * stored).any():
+                missing[self._full_columns()] = 0
         with np.errstate(all="ignore"):
             zero = np.where(missing > 0, -shift * scale, 0)
             return sums + missing * zero, squares + missing * zero**2, np.maximum(sizes, abs(zero))
@@ -186,6 +213,10 @@ class SparseMatrix(Matrix):
 
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.zeros(self.X.shape[1])
+
+
+def _probes(n: int) -> np.ndarray:
+    return np.arange(1, 2 * PROBED_ROWS, 2) * n // (2 * PROBED_ROWS)
 
 
 def _with_values(X: Any, values: np.ndarray) -> Any:

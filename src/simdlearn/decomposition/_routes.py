@@ -1,11 +1,12 @@
 """Which way to the eigenvectors is fastest. Costs count float64 multiply-adds in a dense kernel."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core.memory import require_memory, usable_bytes
+from .._matrix import Matrix
 from ._krylov import basis_size
 
 # What one block product costs for each entry of a dense matrix, and for each stored sparse one.
@@ -13,11 +14,16 @@ DENSE_PASS, SPARSE_PASS = 16, 50
 # A sparse Gram matrix's cost for each pair of stored entries, and any one's for each result.
 SPARSE_PAIR, GRAM_RESULT = 40, 100
 # A dense eigensolver's cost over size**3, and the Python in a Lanczos step.
-DIRECT_EIGH, STEP_OVERHEAD = 5, 8e6
+DIRECT_EIGH, STEP_OVERHEAD = 1.2, 8e6
 # Problems with under this many multiply-adds are quick enough in float64.
 ROUGH_WORK, ROUGH_COLUMNS = 5e8, 40
-# The number of components that a share of the variance is taken to need, over the size.
-FRACTION_GUESS = 0.2
+# The components that a share of the variance may need, over the size: few, and many.
+FRACTION_GUESSES = 0.05, 0.2
+
+
+class Plan(NamedTuple):
+    lanczos: bool
+    dtype: type  # of the Gram matrix's arithmetic
 
 
 def lanczos_cost(pass_cost: float, size: int, k: int, tolerance: float) -> float:
@@ -32,15 +38,23 @@ def gram_prefers_lanczos(size: int, k: int, tolerance: float) -> bool:
     return lanczos_cost(DENSE_PASS * size**2, size, k, tolerance) < DIRECT_EIGH * size**3
 
 
-def prefers_lanczos(X: Any, k: int, tolerance: float) -> bool:
+def plan(X: Matrix, k: int | None, wide: bool, tolerance: float) -> Plan:
+    """The route for k components, or for a share of the variance. Raises MemoryError."""
+    depth, size = X.shape[::-1] if wide else X.shape
+    few, many = (int(share * size) for share in FRACTION_GUESSES) if k is None else (k, k)
+    lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance)
+    require_room(X.shape, wide, few, lanczos)
+    return Plan(lanczos, gram_dtype(depth, size, many, tolerance))
+
+
+def prefers_lanczos(depth: int, size: int, n_stored: int | None, k: int, tolerance: float) -> bool:
     """Whether to iterate on X itself, rather than form the Gram matrix of its short side."""
-    size, depth = sorted(X.shape)
     if 2 * basis_size(k) > size:
         return False
     gram, one_pass = depth * size**2 / 4, DENSE_PASS * depth * size
-    if not isinstance(X, np.ndarray) and hasattr(X, "nnz"):
-        gram = min(gram + 4 * one_pass, SPARSE_PAIR * X.nnz**2 / depth)
-        one_pass = SPARSE_PASS * (X.nnz + 4 * depth)
+    if n_stored is not None:
+        gram = min(2 * gram + 4 * one_pass, SPARSE_PAIR * n_stored**2 / depth)
+        one_pass = SPARSE_PASS * (n_stored + 4 * depth)
     solve = min(lanczos_cost(DENSE_PASS * size**2, size, k, tolerance), DIRECT_EIGH * size**3)
     gram += GRAM_RESULT * size**2 + solve
     return lanczos_cost(2 * one_pass, size, k, tolerance) < gram or (
@@ -48,16 +62,15 @@ def prefers_lanczos(X: Any, k: int, tolerance: float) -> bool:
     )
 
 
-def gram_dtype(shape: tuple[int, int], k: int, tolerance: float) -> type:
+def gram_dtype(depth: int, size: int, k: int, tolerance: float) -> type:
     """float32, if that saves time and is likely to resolve the k-th eigenvalue."""
-    size, depth = sorted(shape)
     worthwhile = size >= ROUGH_COLUMNS and depth * size**2 / 2 > ROUGH_WORK
     share = 0 if tolerance < 1e-7 else 0.25 if tolerance < 1e-5 else 0.5
     return np.float32 if worthwhile and k <= share * size else np.float64
 
 
-def require_room(shape: tuple[int, int], k: int, lanczos: bool) -> None:
-    size = min(shape)
+def require_room(shape: tuple[int, int], wide: bool, k: int, lanczos: bool) -> None:
+    size = shape[not wide]
     working = 2 * size * basis_size(k) if lanczos else size**2 * (2 if 8 * k < size else 5)
     require_memory(
         8 * (working + 3 * k * shape[1]),

@@ -4,18 +4,20 @@ Every route solves for the eigenvectors of Z.T @ Z or Z @ Z.T, whichever is smal
 answer is kept only if its error estimate allows; otherwise more passes over X refine it.
 """
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.progress import SILENT
 from .._core.threads import serial_blas
-from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map, as_matrix
-from .._matrix.scatter import Scatter, centred, column_scatter, common_scale, row_scatter
+from .._matrix import DenseMatrix, Matrix, Moments, NotFiniteError, affine_map, as_matrix
+from .._matrix.scatter import FLOAT64_ROUNDING, Scatter, centred, common_scale, row_scatter
 from . import _routes
 from ._dimension import Wanted, most_probable_rank
 from ._krylov import leading_eigenpairs, orthonormal_extension
-from ._symmetric import DIRECT_RANGE, graded_eigh, leading_eigh, matmul
+from ._signs import with_signs
+from ._symmetric import DIRECT_RANGE, SMALL, graded_eigh, leading_eigh, matmul
 
 # The tolerance for "as accurate as float64 allows", and that which a float64 Gram matrix must meet.
 FULL_PRECISION, GRAM_TOLERANCE = 1e-10, 1e-7
@@ -43,6 +45,24 @@ class Pairs(NamedTuple):
     rest: float
 
 
+class Request(NamedTuple):
+    limit: int
+    share: float | None  # of the variance
+    tolerance: float
+    wide: bool = False
+
+    def wanted(self, total: float) -> Wanted:
+        if self.share is None:
+            return Wanted(self.limit)
+        return Wanted(self.limit, self.share * total) if total > 0 else Wanted(1)
+
+    def short_side(self, Z: Matrix) -> Matrix:
+        return Z.T if self.wide else Z
+
+
+Solution = tuple[np.ndarray, float, Pairs]  # the mean and scale, and the short side's eigenpairs
+
+
 def top_scores(X: Any, k: int, tolerance: float = 1e-6, dtype: type = np.float64) -> np.ndarray:
     """The first k <= min(X.shape) scores of a checked matrix. Raises NotFiniteError."""
     axes = principal_axes(as_matrix(X), k, tolerance)
@@ -57,51 +77,36 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
 
     Each sum of squares is within a relative `tolerance` of the truth.
     """
-    (n, d), size = X.shape, min(X.shape)
+    n, d = X.shape
     if n_components == "mle":
-        mean, scale, squares, components, _ = principal_axes(X, size, tolerance)
+        mean, scale, squares, components, _ = principal_axes(X, min(n, d), tolerance)
         k = most_probable_rank(squares, n)
         return Axes(mean, scale, squares[:k], components[:k], squares[k:].sum())
     share = n_components if 0 < n_components < 1 else None
-    k = size if share else int(n_components)
-    guess = int(_routes.FRACTION_GUESS * size) if share else k
-    wide = n < d
-    limit = min(k, n - 1)  # centring takes one dimension away
+    k = min(n, d) if share else int(n_components)
+    wide = n < d and X.transposable
+    # Centring takes one dimension away from the rows.
+    request = Request(min(k, n - 1) if wide else k, share, tolerance, wide)
+    plan = _routes.plan(X, None if share else k, wide, tolerance)
 
-    with serial_blas:
-        moments, pairs = None, None
-        lanczos = k == 0 or _routes.prefers_lanczos(X.X, guess // 4 if share else k, tolerance)
-        _routes.require_room(X.shape, guess // 4 if share else k, lanczos)
-        if lanczos or wide:
+    with serial_blas if max(n * wide, d) > SMALL else nullcontext():
+        moments, solution = None, None
+        if plan.lanczos or wide:
             with SILENT.phase("moments"):
                 moments = X.moments()
-        if lanczos and moments is not None:
-            mean, scale = moments.mean, common_scale(moments.deviation.max())
-            total = n * ((moments.deviation * scale) ** 2).sum()
-            Z = centred(X, mean, scale)
-            with SILENT.phase("Lanczos"):
-                pairs = _by_lanczos(
-                    Z.T if wide else Z, _wanted(limit, share, total), total, tolerance
-                )
-            if pairs is None:
-                _routes.require_room(X.shape, max(guess, size // 4), False)
-        for dtype in (_routes.gram_dtype(X.shape, guess, tolerance), np.float64):
-            if pairs is not None:
-                break
-            with SILENT.phase("Gram matrix"):
-                scatter = (
-                    row_scatter(X, moments, dtype) if wide and moments else column_scatter(X, dtype)
-                )
-            mean, scale = scatter.mean, scatter.scale
-            Z = centred(X, mean, scale)
-            with SILENT.phase("eigenvectors"):
-                pairs = _by_gram(scatter, Z.T if wide else Z, limit, share, tolerance)
-        assert pairs is not None
-        squares, components, rest = pairs
+        if plan.lanczos and moments:
+            solution = _from_lanczos(X, moments, request)
+            if solution is None:
+                _routes.require_room(X.shape, wide, min(k, n // 4, d // 4), lanczos=False)
+        solution = solution or _from_gram(X, moments, request, plan.dtype)
+        solution = solution or _from_gram(X, moments, request, np.float64)
+        assert solution is not None
+        mean, scale, (squares, components, rest) = solution
         if wide:
             with SILENT.phase("components"):
-                squares, components = _across(Z, pairs, len(squares) if share else k)
-        if moments is not None and k > 0 and squares[-1] < DIRECT_RANGE * squares[0]:
+                Z = centred(X, mean, scale)
+                squares, components = _across(Z, solution[2], len(squares) if share else k)
+        if moments and k > 0 and squares[-1] < DIRECT_RANGE * squares[0]:
             sizes = n * (moments.deviation * scale) ** 2
             squares, components, _ = _with_zeros(Pairs(squares, components, rest), sizes)
     return Axes(mean, scale, squares, with_signs(components), rest)
@@ -111,36 +116,40 @@ def axes_of_scatter(scatter: Scatter, k: int, X: Matrix | None) -> Axes:
     """The axes of a float64 column scatter. X, if at hand, resolves the smallest variances."""
     with serial_blas:
         Z = None if X is None else centred(X, scatter.mean, scatter.scale)
-        pairs = _by_gram(scatter, Z, k, None, FULL_PRECISION)
+        pairs = _by_gram(scatter, Z, Request(k, None, FULL_PRECISION))
     assert pairs is not None
     return Axes(scatter.mean, scatter.scale, pairs.values, with_signs(pairs.vectors), pairs.rest)
 
 
-def with_signs(components: np.ndarray) -> np.ndarray:
-    """A contiguous copy, in which the largest entry of each row is positive."""
-    components = np.array(components, order="C")
-    largest = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
-    components *= np.sign(largest)[:, None]
-    return components
-
-
-def _wanted(limit: int, share: float | None, total: float) -> Wanted:
-    if share is None:
-        return Wanted(limit)
-    return Wanted(limit, share * total) if total > 0 else Wanted(1)
-
-
-def _by_lanczos(Z: Matrix, wanted: Wanted, total: float, tolerance: float) -> Pairs | None:
+def _from_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | None:
+    """None if so many components are wanted that the Gram matrix is the better way."""
+    scale = common_scale(moments.deviation.max())
+    total = X.shape[0] * ((moments.deviation * scale) ** 2).sum()
+    Z, wanted = request.short_side(centred(X, moments.mean, scale)), request.wanted(total)
+    size = Z.shape[1]
     if wanted.limit == 0 or total == 0:
-        return Pairs(np.zeros(wanted.limit), np.eye(wanted.limit, Z.shape[1]), total)
-    found = leading_eigenpairs(Z.normal_product, Z.shape[1], wanted, tolerance, factored=True)
-    return found and Pairs(*found, max(total - found[0].sum(), 0))
+        return moments.mean, scale, Pairs(np.zeros(wanted.limit), np.eye(wanted.limit, size), total)
+    with SILENT.phase("Lanczos"):
+        found = leading_eigenpairs(Z.normal_product, size, wanted, request.tolerance, factored=True)
+    return found and (moments.mean, scale, Pairs(*found, max(total - found[0].sum(), 0)))
+
+
+def _from_gram(
+    X: Matrix, moments: Moments | None, request: Request, dtype: type
+) -> Solution | None:
+    """None if float32 was too rough."""
+    with SILENT.phase("Gram matrix"):
+        scatter = row_scatter(X, moments, dtype) if request.wide and moments else X.scatter(dtype)
+    mean = scatter.mean
+    with SILENT.phase("eigenvectors"):
+        pairs = _by_gram(scatter, request.short_side(centred(X, mean, scatter.scale)), request)
+    return pairs and (mean, scatter.scale, pairs)
 
 
 def _eigenpairs(G: np.ndarray, wanted: Wanted, tolerance: float) -> Pairs:
     """The wanted pairs of a Gram matrix, or all of them if its spectrum is too steep for less."""
-    size, total = len(G), G.trace()
-    if wanted.among(np.zeros(0)) < size and size > 32 and total > 0:
+    size = len(G)
+    if size > SMALL and (wanted.limit < size or wanted.total < np.inf) and (total := G.trace()) > 0:
         found = None
         if wanted.total == np.inf and _routes.gram_prefers_lanczos(size, wanted.limit, tolerance):
             found = leading_eigenpairs(
@@ -148,7 +157,7 @@ def _eigenpairs(G: np.ndarray, wanted: Wanted, tolerance: float) -> Pairs:
             )
         values, vectors = found or leading_eigh(G, wanted)
         rest = total - values.sum()
-        if min(values[-1], rest) > DIRECT_RANGE * values[0]:
+        if min(values[-1], rest if len(values) < size else np.inf) > DIRECT_RANGE * values[0]:
             return Pairs(values, vectors, rest)
     return Pairs(*graded_eigh(G), 0.0)
 
@@ -160,12 +169,10 @@ def _truncated(pairs: Pairs, wanted: Wanted) -> Pairs:
     return Pairs(pairs.values[:k], pairs.vectors[:k], pairs.rest + pairs.values[k:].sum())
 
 
-def _by_gram(
-    scatter: Scatter, Z: Matrix | None, limit: int, share: float | None, tolerance: float
-) -> Pairs | None:
+def _by_gram(scatter: Scatter, Z: Matrix | None, request: Request) -> Pairs | None:
     """None if the scatter is too rough to be of use."""
-    G, noise = scatter.matrix, scatter.noise
-    wanted = _wanted(limit, share, G.trace() if share else 0)
+    G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
+    wanted = request.wanted(G.trace() if request.share else 0)
     pairs = _eigenpairs(G, wanted, tolerance)
     kept = _truncated(pairs, wanted)
     doubts = kept.vectors**2 @ noise
@@ -179,7 +186,7 @@ def _by_gram(
     if scatter.rough:
         return _rayleigh_ritz(scatter, Z, wanted, len(kept.values), tolerance)
 
-    sizes = np.abs(G.diagonal())
+    Z, sizes = Z.conditioned, noise / FLOAT64_ROUNDING
     if not Z.transposed:  # dependent columns are the usual cause, and a thin pass proves it
         suspects = kept.vectors[unsure]
         if (Z.rotated_gram(suspects.T).diagonal() <= ZERO_VARIANCE * (suspects**2 @ sizes)).all():

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._core.memory import ALWAYS_TRIED_BYTES, usable_bytes
 from .._matrix import DenseMatrix, Moments, as_matrix
-from .._matrix.scatter import Scatter, column_scatter
+from .._matrix.scatter import Scatter
 from ._solver import FULL_PRECISION, Axes, axes_of_scatter, principal_axes
 
 Summary = dict[str, Any]
@@ -32,8 +32,11 @@ SKETCH_STEP_ITEMS = 2**25
 def summarise(X: Any, k: int) -> tuple[Summary, Axes]:
     """The summary and the exact axes of X."""
     matrix, (n, d) = as_matrix(X), X.shape
+    if n < WAITING_ROWS_PER_COLUMN * d and n * d <= WIDE_SCATTER_COLUMNS**2:
+        summary = _summary(n, matrix.moments(), waiting=(_stored(X),))
+        return summary, solve(summary, k)
     if d <= WIDE_SCATTER_COLUMNS or (d <= n and _scatter_fits(d)):
-        scatter = column_scatter(matrix)
+        scatter = matrix.scatter()
         summary = _summary(n, _moments(scatter), scatter=scatter._asdict())
         return summary, axes_of_scatter(scatter, k, matrix)
     axes = principal_axes(matrix, min(k + SKETCH_MARGIN, n, d), 1e-6)
@@ -46,6 +49,12 @@ def extended(summary: Summary | None, X: Any, k: int) -> Summary:
     if summary is None:
         sketch = None if _scatter_fits(d) else np.empty((0, d))
         summary = _summary(0, Moments(np.zeros(d), np.zeros(d)), sketch=sketch)
+    if summary["sketch"] is None and not (summary["scatter"] or _scatter_fits(d)):
+        summary = {
+            **summary,
+            "sketch": _sketch(solve(summary, min(summary["n_samples"], d))),
+            "waiting": (),
+        }
     if summary["sketch"] is not None:
         step = max(SKETCH_STEP_ITEMS // d, k)
         for start in range(0, X.shape[0], step):
@@ -65,7 +74,10 @@ def solve(summary: Summary, k: int) -> Axes:
         axes = _first(_axes_of_rows(summary["sketch"], k), k)
         total = summary["n_samples"] * ((summary["deviation"] * axes.scale) ** 2).sum()
         return axes._replace(rest=max(total - axes.squares.sum(), 0))
-    if summary["scatter"] is None and summary["n_samples"] > 1:
+    if summary["n_samples"] == 1:
+        d = len(summary["mean"])
+        return Axes(summary["mean"], 1.0, np.zeros(k), np.eye(k, d), 0.0)
+    if summary["scatter"] is None:
         return principal_axes(as_matrix(_stacked(summary["waiting"])), k, FULL_PRECISION)
     return axes_of_scatter(_folded(summary), k, None)
 
@@ -128,7 +140,7 @@ def _folded(summary: Summary, X: Any = None) -> Scatter:
         batches.append(_stacked(waiting))
     total = summary["scatter"] and Scatter(**summary["scatter"])
     for batch in batches:
-        scatter = column_scatter(as_matrix(batch))
+        scatter = as_matrix(batch).scatter()
         total = total.merged(scatter) if total else scatter
     return total
 

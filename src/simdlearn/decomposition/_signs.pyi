@@ -1,0 +1,3 @@
+import numpy as np
+
+def with_signs(components: np.ndarray) -> np.ndarray: ...
