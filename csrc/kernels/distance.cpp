@@ -64,40 +64,47 @@ SIMD_INLINE T absolute_overlap(double a, T b) {
     return max(min(a > 0 ? b : -b, T{} + abs(a)), T{});
 }
 
-void add_sparse_column(Norm norm, double value, const int32_t* rows, const float* entries, Index n,
-                       double* overlap) {
+Index add_sparse_column(Norm norm, double value, const int32_t* rows, const float* entries, Index n,
+                        Index first, Index end, double* overlap) {
+    Index e = 0;
     if (norm == Norm::absolute)
-        for (Index e = 0; e < n; ++e) overlap[rows[e]] += absolute_overlap<double>(value, entries[e]);
+        for (; e < n && rows[e] < end; ++e)
+            overlap[rows[e] - first] += absolute_overlap<double>(value, entries[e]);
     else
-        for (Index e = 0; e < n; ++e) overlap[rows[e]] += value * entries[e];
+        for (; e < n && rows[e] < end; ++e) overlap[rows[e] - first] += value * entries[e];
+    return e;
+}
+
+// Few columns at a time, so that the prefetcher can follow them all.
+template <Norm norm, int count>
+SIMD_INLINE void add_whole_columns(const double* values, const float* const* columns, Index n,
+                                   double* overlap) {
+    double value[count];
+    const float* column[count];
+    for (int c = 0; c < count; ++c) value[c] = values[c], column[c] = columns[c];
+    for (Index r = 0; r < n; r += lanes<double>) {
+        Vec<double> shared = load(overlap + r);
+        for (int c = 0; c < count; ++c) {
+            const Vec<double> entry = load_wide(column[c] + r);
+            shared += norm == Norm::absolute ? absolute_overlap(value[c], entry) : value[c] * entry;
+        }
+        store(overlap + r, shared);
+    }
 }
 
 template <Norm norm>
 void finish(const double* values, const float* const* columns, Index n_columns, double query_size,
             const double* sizes, Index n, double* overlap, float* out) {
     using V = Vec<double>;
-    constexpr Index W = lanes<double>, n_vectors = panel_rows / W, columns_at_once = 8;
     constexpr double rounding = 1e-14;  // below this share of the sizes, rows count as equal
-    // A few columns at a time, so that the prefetcher can follow them all.
-    for (Index first = 0; first < n_columns; first += columns_at_once) {
-        const Index last = min(first + columns_at_once, n_columns);
-        for (Index r = 0; r < n; r += panel_rows) {
-            V total[n_vectors];
-            for (Index v = 0; v < n_vectors; ++v) total[v] = load(overlap + r + v * W);
-            for (Index c = first; c < last; ++c)
-                for (Index v = 0; v < n_vectors; ++v) {
-                    const V entry = load_wide(columns[c] + r + v * W);
-                    total[v] += norm == Norm::absolute ? absolute_overlap(values[c], entry)
-                                                       : values[c] * entry;
-                }
-            for (Index v = 0; v < n_vectors; ++v) store(overlap + r + v * W, total[v]);
-        }
-    }
-    for (Index r = 0; r < n; r += W) {
+    Index c = 0;
+    for (; c + 4 <= n_columns; c += 4) add_whole_columns<norm, 4>(values + c, columns + c, n, overlap);
+    for (; c < n_columns; ++c) add_whole_columns<norm, 1>(values + c, columns + c, n, overlap);
+    for (Index r = 0; r < n; r += lanes<double>) {
         const V shared = load(overlap + r), both = query_size + load(sizes + r);
         const V apart = both - 2 * shared > rounding * both ? both - 2 * shared : V{};
         const V distance = norm == Norm::jaccard ? apart / (both - shared) : apart;
-        const auto narrow = __builtin_convertvector(distance, Vec<float, W>);
+        const auto narrow = __builtin_convertvector(distance, Vec<float, lanes<double>>);
         __builtin_memcpy(out + r, &narrow, sizeof narrow);
         store(overlap + r, V{});
     }

@@ -17,11 +17,12 @@ struct DistanceKernels : Dispatched<DistanceKernels> {
                       Index n_panels, Index n_features, float* out, Index out_stride);
 
     // For sparse rows a and b, distance = size(a) + size(b) - 2 overlap(a, b), where only shared
-    // columns add to the overlap. This adds one query value's overlaps with a column's entries.
-    void (*add_sparse_column)(Norm, double value, const int32_t* rows, const float* entries, Index n,
-                              double* overlap);
+    // columns add to the overlap. This adds one query value's overlaps with those of a column's n
+    // entries that lie in rows first..end, to overlap[row - first], and returns how many they are.
+    Index (*add_sparse_column)(Norm, double value, const int32_t* rows, const float* entries, Index n,
+                               Index first, Index end, double* overlap);
     // Adds the overlaps with some columns that are stored whole, n long, then turns all overlaps
-    // into distances and resets them to zero. n is a multiple of 16.
+    // into distances and resets them to zero. n is a multiple of panel_rows.
     void (*finish_sparse)(Norm, const double* values, const float* const* columns, Index n_columns,
                           double query_size, const double* sizes, Index n, double* overlap, float* out);
 };

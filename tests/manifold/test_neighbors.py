@@ -1,9 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.manifold import trustworthiness as reference_trustworthiness
 
 from simdlearn.manifold import trustworthiness
@@ -57,6 +59,12 @@ def test_sparse_rows_of_any_shape(isa, n, density, metric):
     assert_exact(space, cdist(values, values, metric), min(n - 1, 9), rtol=2e-3)
 
 
+def test_sparse_rows_past_one_tile(isa):
+    X = sparse.random_array((2100, 40), density=0.05, random_state=0).toarray()
+    X[:, 0] = np.arange(2100) % 7
+    assert_exact(make_space(sparse.csr_array(X), "euclidean"), cdist(X, X), 9, rtol=1e-3)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
 def test_cells_are_exact(isa, blobs, metric):
     X, _ = blobs(2600, 5)
@@ -73,7 +81,7 @@ def test_approximate_search_holds_the_affinity(monkeypatch, p):
     exact, rough = (space.nearest(31, None, scales).in_row_order() for scales in ((), [10]))
     calibrate(exact.distances, [10], False)
     found = (exact.labels[:, :, None] == rough.labels[:, None, :]).any(axis=2)
-    assert 0.99 <= (exact.distances * found).sum(axis=1).mean()
+    assert (exact.distances * found).sum(axis=1).mean() >= 0.99
     assert not found.all()
 
 
@@ -111,8 +119,6 @@ def test_sparse_timestamp_column():
     [("chebyshev", {}), ("minkowski", {"p": 3}), ("seuclidean", {}), ("mahalanobis", {})],
 )
 def test_foreign_metrics(blobs, metric, parameters):
-    from scipy.spatial.distance import pdist, squareform
-
     X, _ = blobs(80)
     truth = squareform(pdist(X, metric, **parameters))
     assert_exact(make_space(X, metric, parameters), truth, 7)
@@ -125,3 +131,13 @@ def test_trustworthiness(blobs, metric, n):
     given = cdist(X, X) if metric == "precomputed" else X
     expected = reference_trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric)
     assert trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "jaccard", "euclidean", "correlation", "manhattan"])
+def test_sparse_rows_are_never_densified(metric):
+    X = sparse.random_array((500, 200_000), density=1e-4, format="csr", random_state=0)
+    tracemalloc.start()
+    make_space(X, metric).nearest(5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # dense float32 rows would take 400 MB

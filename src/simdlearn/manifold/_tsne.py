@@ -41,7 +41,7 @@ class TSNE(manifold.TSNE):
     learning_rate : float or "auto", default="auto"
         "auto" runs a short schedule suited to n_samples. A number runs scikit-learn's schedule.
     max_iter : int, default=1000
-        The most steps, at least 250. The automatic schedule takes from 330 to 610.
+        The most steps, at least 250. The automatic schedule takes from 360 to 610.
     n_iter_without_progress : int, default=300
         Stop after this many final steps without a lower KL divergence; checked every 50.
     min_grad_norm : float, default=1e-7

@@ -25,13 +25,13 @@ CLASSIC_EARLY_STEPS = 250
 # to order their clusters and more drive to unfold; the same drive throws a small one into a poor
 # minimum, and its steps are cheap.
 # fmt: off
-ROWS =          (200,  1500,  10_000, 70_000, 1_000_000)
-EARLY_STEPS =   (60,   60,    100,    150,    200)
-RELEASE_STEPS = (100,  80,    70,     60,     60)
-MAIN_STEPS =    (300,  130,   120,    130,    200)
-FINAL_STEPS =   (150,  60,    40,     40,     40)
-MAIN_MOMENTUM = (0.88, 0.945, 0.95,   0.955,  0.96)
-MAIN_RATE =     (1.0,  1.5,   2.0,    2.0,    2.0)
+ROWS =          (200,  700,  1500,  10_000, 70_000, 1_000_000)
+EARLY_STEPS =   (60,   60,   60,    100,    150,    200)
+RELEASE_STEPS = (100,  100,  100,   80,     60,     60)
+MAIN_STEPS =    (300,  300,  200,   130,    130,    200)
+FINAL_STEPS =   (150,  130,  90,    50,     40,     40)
+MAIN_MOMENTUM = (0.88, 0.93, 0.945, 0.95,   0.955,  0.96)
+MAIN_RATE =     (1.0,  1.3,  1.5,   2.0,    2.0,    2.0)
 # fmt: on
 
 

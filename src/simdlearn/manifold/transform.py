@@ -10,9 +10,8 @@ from .neighbors import PrecomputedSpace, Space, make_space
 from .placement import Placer
 from .problem import neighbor_count
 
-# A new point belongs with its closest neighbours. A wide perplexity helps to arrange a whole map,
-# but here it only blurs the position.
-MAX_PERPLEXITY = 5.0
+# Choosing a start costs the square of the neighbours, and more than these hardly move a point.
+MAX_PERPLEXITY = 30.0
 
 
 class _Search:

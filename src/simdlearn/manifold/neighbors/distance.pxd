@@ -14,7 +14,9 @@ cdef extern from "kernels/distance.h" namespace "simdlearn" nogil:
     cppclass DistanceKernels:
         void load(Isa)
         void to_panels(Norm, const float**, Index, const float*, Index, Index, float*, Index)
-        void add_sparse_column(Norm, double, const int32_t*, const float*, Index, double*)
+        Index add_sparse_column(
+            Norm, double, const int32_t*, const float*, Index, Index, Index, double*
+        )
         void finish_sparse(
             Norm, const double*, const float**, Index, double, const double*, Index, double*, float*
         )

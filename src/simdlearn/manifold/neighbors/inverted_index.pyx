@@ -7,9 +7,17 @@ from simdlearn.manifold.neighbors.distance cimport DistanceKernels, Norm, panel_
 
 import numpy as np
 
+from .panels import aligned_floats
+
 # A column with entries in this share of the rows is also stored whole: vector arithmetic on all
 # of it is then quicker than scattering its entries.
-COMMON_SHARE = 1 / 8
+COMMON_SHARE = 0.15
+
+cdef enum:
+    # A tile's overlaps fit in the first cache, and its part of the whole columns in the second,
+    # where the task's queries share it.
+    TILE_ROWS = 2048
+    QUERIES_PER_TASK = 16
 
 
 cdef class InvertedIndex:
@@ -34,7 +42,8 @@ cdef class InvertedIndex:
         common = np.flatnonzero(np.diff(columns.indptr) >= COMMON_SHARE * self.n)
         slots = np.full(columns.shape[1], -1, dtype=np.int32)
         slots[common] = np.arange(len(common))
-        whole = np.zeros((len(common), self.padded), dtype=np.float32)
+        whole = aligned_floats(len(common) * self.padded).reshape(-1, self.padded)
+        whole[:] = 0
         for slot, column in enumerate(common):
             stored = slice(*columns.indptr[column:column + 2])
             whole[slot, columns.indices[stored]] = columns.data[stored]
@@ -43,15 +52,19 @@ cdef class InvertedIndex:
     def distances(self, queries, sizes):
         """The matrix from the rows of a float32 CSR matrix, of the given sizes, to our rows."""
         cdef _Queries job = _Queries()
+        cdef Index m = queries.shape[0]
         cdef int n_threads = thread_count()
         job.index, job.sizes, job.values = self, sizes, queries.data
         job.start, job.column = queries.indptr.astype(np.int64), queries.indices.astype(np.int64)
-        job.out = out = np.empty((queries.shape[0], self.padded), dtype=np.float32)
-        job.overlap = np.zeros((n_threads, self.padded))
-        job.common_values = np.empty((n_threads, self.whole.shape[0] + 1))
-        job.common_columns = np.empty((n_threads, self.whole.shape[0] + 1), dtype=np.uintp)
+        job.cursor = np.asarray(self.column_start)[queries.indices]
+        job.out = out = aligned_floats(m * self.padded).reshape(m, -1)
+        job.overlap = aligned_floats(2 * n_threads * TILE_ROWS).view(float).reshape(n_threads, -1)
+        job.overlap[:, :] = 0
+        # Spare columns keep the threads' lists on different cache lines.
+        job.common_values = np.empty((n_threads, self.whole.shape[0] + 16))
+        job.common_columns = np.empty((n_threads, self.whole.shape[0] + 16), dtype=np.uintp)
         with nogil:
-            parallel_for(query_task, <void*>job, job.out.shape[0], n_threads)
+            parallel_for(query_task, <void*>job, ceil_div(m, QUERIES_PER_TASK), n_threads)
         return out[:, :self.n]
 
 
@@ -60,31 +73,35 @@ cdef class _Queries:
     cdef const int64_t[::1] start, column
     cdef const float[::1] values
     cdef const double[::1] sizes
+    # For each of the queries' entries, how far its column has been read.
+    cdef int64_t[::1] cursor
     cdef float[:, ::1] out
     cdef double[:, ::1] overlap, common_values
     cdef size_t[:, ::1] common_columns
 
-    cdef void run(self, Index query, int seat) noexcept nogil:
+    cdef void measure(self, Index query, Index first, Index end, int seat) noexcept nogil:
         cdef const float** common = <const float**>&self.common_columns[seat, 0]
-        cdef Index entry, column, first, n_common = 0
+        cdef Index entry, column, at, n_common = 0
         for entry in range(self.start[query], self.start[query + 1]):
-            column = self.column[entry]
-            first = self.index.column_start[column]
+            column, at = self.column[entry], self.cursor[entry]
             if self.index.whole_slot[column] >= 0:
-                common[n_common] = &self.index.whole[self.index.whole_slot[column], 0]
+                common[n_common] = &self.index.whole[self.index.whole_slot[column], first]
                 self.common_values[seat, n_common] = self.values[entry]
                 n_common += 1
             else:
-                self.index.kernels.add_sparse_column(
-                    self.index.norm, self.values[entry], &self.index.rows[first],
-                    &self.index.entries[first], self.index.column_start[column + 1] - first,
+                self.cursor[entry] += self.index.kernels.add_sparse_column(
+                    self.index.norm, self.values[entry], &self.index.rows[at],
+                    &self.index.entries[at], self.index.column_start[column + 1] - at, first, end,
                     &self.overlap[seat, 0],
                 )
         self.index.kernels.finish_sparse(
             self.index.norm, &self.common_values[seat, 0], common, n_common, self.sizes[query],
-            &self.index.sizes[0], self.index.padded, &self.overlap[seat, 0], &self.out[query, 0],
+            &self.index.sizes[first], end - first, &self.overlap[seat, 0], &self.out[query, first],
         )
 
 
-cdef void query_task(void* queries, Index query, int seat) noexcept nogil:
-    (<_Queries>queries).run(query, seat)
+cdef void query_task(void* job, Index task, int seat) noexcept nogil:
+    cdef Index tile, query, n = (<_Queries>job).out.shape[1], m = (<_Queries>job).out.shape[0]
+    for tile in range(ceil_div(n, TILE_ROWS)):
+        for query in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, m)):
+            (<_Queries>job).measure(query, tile * TILE_ROWS, min((tile + 1) * TILE_ROWS, n), seat)

@@ -11,7 +11,7 @@ from . import selection
 
 # Distances held at once by a brute-force search. More would leave the last cache.
 BLOCK_ENTRIES = 2**21
-MIN_BLOCK_ROWS = 32
+MIN_BLOCK_ROWS = 128
 # Rows that set a space's centre and unit of length.
 SAMPLE_ROWS = 255
 # In a space's own unit, a typical row is about 2^TYPICAL_EXPONENT from the centre and none is past
