@@ -22,12 +22,16 @@ pytestmark = pytest.mark.usefixtures("quiet_blas")
 STORAGES = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
 
 
-@pytest.fixture(params=["gram", "rough gram", "lanczos on gram", "lanczos"])
+@pytest.fixture(params=["gram", "rough gram", "lanczos on gram", "lanczos", "lanczos if steep"])
 def route(request, monkeypatch):
     """Send small problems down the routes that large ones take."""
     name = request.param
     monkeypatch.setattr(_pca, "SMALL_PROBLEM", 0)
-    monkeypatch.setattr(_routes, "prefers_lanczos", lambda *_: name == "lanczos")
+
+    def prefers_lanczos(depth, size, n_stored, k, tolerance, steep):
+        return name == "lanczos" or (steep and name == "lanczos if steep")
+
+    monkeypatch.setattr(_routes, "prefers_lanczos", prefers_lanczos)
     monkeypatch.setattr(_routes, "gram_prefers_lanczos", lambda *_: name == "lanczos on gram")
     dtype = np.float32 if name == "rough gram" else np.float64
     monkeypatch.setattr(_routes, "gram_dtype", lambda *_: dtype)
@@ -103,7 +107,9 @@ def test_column_scales_from_a_millionth_to_a_billion(storage, n, d, rng):
 def test_one_huge_column_does_not_drown_the_others(route, shape, rng):
     X = rng.normal(size=shape)
     X[:, 7] *= 1e9
-    assert_allclose(PCA(6).fit(X).explained_variance_, jacobi_variances(X)[:6], rtol=1e-6)
+    model, variances = PCA(6).fit(X), jacobi_variances(X)
+    assert_allclose(model.explained_variance_, variances[:6], rtol=1e-6)
+    assert_allclose(model.noise_variance_, variances[6:].sum() / (min(shape) - 6), rtol=1e-4)
 
 
 @pytest.mark.parametrize("smallest", [1e-2, 1e-5, 1e-11])

@@ -67,8 +67,7 @@ class LinearModel:
         if scores is None:
             refuse_non_finite(X, type(self).__name__)
         if self.whiten:
-            deviations = self._deviations()
-            scores /= np.where(deviations > 0, deviations, np.inf)
+            scores /= self._deviations(zero=np.inf)
         if (
             "_sklearn_output_config" in self.__dict__
             or get_config()["transform_output"] != "default"
@@ -76,14 +75,14 @@ class LinearModel:
             return _Containers.transform(self, original, scores)  # type: ignore[arg-type]
         return scores
 
-    def _deviations(self) -> np.ndarray:
+    def _deviations(self, zero: float = 0) -> np.ndarray:
         """Each component's standard deviation, even where its square overflows or vanishes."""
         variances = self.explained_variance_
-        limits = np.finfo(variances.dtype)
-        if not len(variances) or limits.tiny < variances[-1] <= variances[0] < limits.max:
+        if not len(variances) or (variances[-1] > 1e-37 and variances[0] < 1e38):
             return np.sqrt(variances)
         n_samples = getattr(self, "n_samples_", None) or self.n_samples_seen_  # type: ignore[attr-defined]
-        return self.singular_values_ / max(n_samples - 1, 1) ** 0.5
+        deviations = self.singular_values_ / max(n_samples - 1, 1) ** 0.5
+        return np.where(deviations > 0, deviations, zero)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points of the original space that have these scores and no residual.

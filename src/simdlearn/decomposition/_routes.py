@@ -13,16 +13,21 @@ from ._krylov import basis_size
 DENSE_PASS, SPARSE_PASS = 16, 50
 # A sparse Gram matrix's cost for each pair of stored entries, and any one's for each result.
 SPARSE_PAIR, GRAM_RESULT = 40, 100
-# A dense eigensolver's cost over size**3, and the Python in a Lanczos step.
-DIRECT_EIGH, STEP_OVERHEAD = 1.2, 8e6
+# The cost over size**3 of a few eigenpairs, and of all those of a steep spectrum.
+DIRECT_EIGH, GRADED_EIGH = 1.2, 12
+# The Python in a Lanczos step.
+STEP_OVERHEAD = 8e6
 # Problems with under this many multiply-adds are quick enough in float64.
-ROUGH_WORK, ROUGH_COLUMNS = 5e8, 40
+ROUGH_WORK, ROUGH_COLUMNS = 2e8, 40
 # The components that a share of the variance may need, over the size: few, and many.
-FRACTION_GUESSES = 0.05, 0.2
+FEW_COMPONENTS, MANY_COMPONENTS = 0.05, 0.2
+# A greater share of the variance may need all of them.
+NEARLY_ALL = 0.97
 
 
 class Plan(NamedTuple):
     lanczos: bool
+    lanczos_if_steep: bool  # rather than resolve the whole Gram matrix
     dtype: type  # of the Gram matrix's arithmetic
 
 
@@ -38,25 +43,35 @@ def gram_prefers_lanczos(size: int, k: int, tolerance: float) -> bool:
     return lanczos_cost(DENSE_PASS * size**2, size, k, tolerance) < DIRECT_EIGH * size**3
 
 
-def plan(X: Matrix, k: int | None, wide: bool, tolerance: float) -> Plan:
+def plan(X: Matrix, k: int, share: float | None, wide: bool, tolerance: float) -> Plan:
     """The route for k components, or for a share of the variance. Raises MemoryError."""
     depth, size = X.shape[::-1] if wide else X.shape
-    few, many = (int(share * size) for share in FRACTION_GUESSES) if k is None else (k, k)
-    lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance)
+    few = many = k
+    if share:
+        few, many = (
+            int(FEW_COMPONENTS * size),
+            int(size * (1 if share > NEARLY_ALL else MANY_COMPONENTS)),
+        )
+    lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance, False)
     require_room(X.shape, wide, few, lanczos)
-    return Plan(lanczos, gram_dtype(depth, size, many, tolerance))
+    if_steep = not (lanczos or share) and prefers_lanczos(
+        depth, size, X.n_stored, k, tolerance, True
+    )
+    return Plan(lanczos, if_steep, gram_dtype(depth, size, many, tolerance))
 
 
-def prefers_lanczos(depth: int, size: int, n_stored: int | None, k: int, tolerance: float) -> bool:
+def prefers_lanczos(
+    depth: int, size: int, n_stored: int | None, k: int, tolerance: float, steep: bool
+) -> bool:
     """Whether to iterate on X itself, rather than form the Gram matrix of its short side."""
     if 2 * basis_size(k) > size:
         return False
-    gram, one_pass = depth * size**2 / 4, DENSE_PASS * depth * size
+    gram, one_pass = depth * size**2 / (2 if steep else 4), DENSE_PASS * depth * size
     if n_stored is not None:
-        gram = min(2 * gram + 4 * one_pass, SPARSE_PAIR * n_stored**2 / depth)
+        gram = min(depth * size**2 / 2 + 4 * one_pass, SPARSE_PAIR * n_stored**2 / depth)
         one_pass = SPARSE_PASS * (n_stored + 4 * depth)
     solve = min(lanczos_cost(DENSE_PASS * size**2, size, k, tolerance), DIRECT_EIGH * size**3)
-    gram += GRAM_RESULT * size**2 + solve
+    gram += GRAM_RESULT * size**2 + (GRADED_EIGH * size**3 if steep else solve)
     return lanczos_cost(2 * one_pass, size, k, tolerance) < gram or (
         size > 4096 and 32 * size**2 > usable_bytes()
     )

@@ -12,21 +12,16 @@ import numpy as np
 from .._core.progress import SILENT
 from .._core.threads import serial_blas
 from .._matrix import DenseMatrix, Matrix, Moments, NotFiniteError, affine_map, as_matrix
-from .._matrix.scatter import FLOAT64_ROUNDING, Scatter, centred, common_scale, row_scatter
+from .._matrix.scatter import Scatter, centred, common_scale, row_scatter
 from . import _routes
-from ._dimension import Wanted, most_probable_rank
+from ._dimension import most_probable_rank
+from ._gram import Pairs, Request, solve_gram, with_zeros
 from ._krylov import leading_eigenpairs, orthonormal_extension
 from ._signs import with_signs
-from ._symmetric import DIRECT_RANGE, SMALL, graded_eigh, leading_eigh, matmul
+from ._symmetric import DIRECT_RANGE, SMALL, matmul
 
-# The tolerance for "as accurate as float64 allows", and that which a float64 Gram matrix must meet.
-FULL_PRECISION, GRAM_TOLERANCE = 1e-10, 1e-7
-# A variance under this share of its own columns' variances is the rounding of a zero.
-ZERO_VARIANCE = 1e-26
-# Each rotation resolves about 15 more orders of magnitude.
-MAX_ROTATIONS = 2
-# Further vectors in a Rayleigh-Ritz pass, which open a gap below the wanted ones.
-OVERSAMPLING = 8
+# The tolerance that asks for float64 arithmetic throughout.
+FULL_PRECISION = 1e-10
 
 
 class Axes(NamedTuple):
@@ -37,27 +32,6 @@ class Axes(NamedTuple):
     squares: np.ndarray  # along each component, descending
     components: np.ndarray
     rest: float  # along all other directions
-
-
-class Pairs(NamedTuple):
-    values: np.ndarray
-    vectors: np.ndarray
-    rest: float
-
-
-class Request(NamedTuple):
-    limit: int
-    share: float | None  # of the variance
-    tolerance: float
-    wide: bool = False
-
-    def wanted(self, total: float) -> Wanted:
-        if self.share is None:
-            return Wanted(self.limit)
-        return Wanted(self.limit, self.share * total) if total > 0 else Wanted(1)
-
-    def short_side(self, Z: Matrix) -> Matrix:
-        return Z.T if self.wide else Z
 
 
 Solution = tuple[np.ndarray, float, Pairs]  # the mean and scale, and the short side's eigenpairs
@@ -87,18 +61,18 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
     wide = n < d and X.transposable
     # Centring takes one dimension away from the rows.
     request = Request(min(k, n - 1) if wide else k, share, tolerance, wide)
-    plan = _routes.plan(X, None if share else k, wide, tolerance)
+    plan = _routes.plan(X, k, share, wide, tolerance)
 
     with serial_blas if max(n * wide, d) > SMALL else nullcontext():
-        moments, solution = None, None
-        if plan.lanczos or wide:
-            with SILENT.phase("moments"):
-                moments = X.moments()
-        if plan.lanczos and moments:
+        moments, solution, iterated = _moments(X) if wide else None, None, False
+        if not plan.lanczos:
+            hasty = request._replace(shallow=plan.lanczos_if_steep)
+            solution = _from_gram(X, moments, hasty, plan.dtype)
+        if solution is None and (plan.lanczos or plan.lanczos_if_steep):
+            moments = moments or _moments(X)
             solution = _from_lanczos(X, moments, request)
-            if solution is None:
+            if not (iterated := solution is not None):
                 _routes.require_room(X.shape, wide, min(k, n // 4, d // 4), lanczos=False)
-        solution = solution or _from_gram(X, moments, request, plan.dtype)
         solution = solution or _from_gram(X, moments, request, np.float64)
         assert solution is not None
         mean, scale, (squares, components, rest) = solution
@@ -108,7 +82,9 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
                 squares, components = _across(Z, solution[2], len(squares) if share else k)
         if moments and k > 0 and squares[-1] < DIRECT_RANGE * squares[0]:
             sizes = n * (moments.deviation * scale) ** 2
-            squares, components, _ = _with_zeros(Pairs(squares, components, rest), sizes)
+            squares, components, _ = with_zeros(Pairs(squares, components, rest), sizes)
+            if iterated:
+                rest = _rest_by_column(squares, components, sizes)
     return Axes(mean, scale, squares, with_signs(components), rest)
 
 
@@ -116,9 +92,14 @@ def axes_of_scatter(scatter: Scatter, k: int, X: Matrix | None) -> Axes:
     """The axes of a float64 column scatter. X, if at hand, resolves the smallest variances."""
     with serial_blas:
         Z = None if X is None else centred(X, scatter.mean, scatter.scale)
-        pairs = _by_gram(scatter, Z, Request(k, None, FULL_PRECISION))
+        pairs = solve_gram(scatter, Z, Request(k, None, FULL_PRECISION))
     assert pairs is not None
     return Axes(scatter.mean, scatter.scale, pairs.values, with_signs(pairs.vectors), pairs.rest)
+
+
+def _moments(X: Matrix) -> Moments:
+    with SILENT.phase("moments"):
+        return X.moments()
 
 
 def _from_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | None:
@@ -137,105 +118,20 @@ def _from_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | N
 def _from_gram(
     X: Matrix, moments: Moments | None, request: Request, dtype: type
 ) -> Solution | None:
-    """None if float32 was too rough."""
+    """None if float32 was too rough, or the spectrum too steep for a shallow request."""
     with SILENT.phase("Gram matrix"):
         scatter = row_scatter(X, moments, dtype) if request.wide and moments else X.scatter(dtype)
     mean = scatter.mean
     with SILENT.phase("eigenvectors"):
-        pairs = _by_gram(scatter, request.short_side(centred(X, mean, scatter.scale)), request)
+        pairs = solve_gram(scatter, request.short_side(centred(X, mean, scatter.scale)), request)
     return pairs and (mean, scatter.scale, pairs)
 
 
-def _eigenpairs(G: np.ndarray, wanted: Wanted, tolerance: float) -> Pairs:
-    """The wanted pairs of a Gram matrix, or all of them if its spectrum is too steep for less."""
-    size = len(G)
-    if size > SMALL and (wanted.limit < size or wanted.total < np.inf) and (total := G.trace()) > 0:
-        found = None
-        if wanted.total == np.inf and _routes.gram_prefers_lanczos(size, wanted.limit, tolerance):
-            found = leading_eigenpairs(
-                DenseMatrix(G).product, size, wanted, tolerance, factored=False
-            )
-        values, vectors = found or leading_eigh(G, wanted)
-        rest = total - values.sum()
-        if min(values[-1], rest if len(values) < size else np.inf) > DIRECT_RANGE * values[0]:
-            return Pairs(values, vectors, rest)
-    return Pairs(*graded_eigh(G), 0.0)
-
-
-def _truncated(pairs: Pairs, wanted: Wanted) -> Pairs:
-    k = wanted.among(pairs.values)
-    if k >= len(pairs.values):
-        return pairs
-    return Pairs(pairs.values[:k], pairs.vectors[:k], pairs.rest + pairs.values[k:].sum())
-
-
-def _by_gram(scatter: Scatter, Z: Matrix | None, request: Request) -> Pairs | None:
-    """None if the scatter is too rough to be of use."""
-    G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
-    wanted = request.wanted(G.trace() if request.share else 0)
-    pairs = _eigenpairs(G, wanted, tolerance)
-    kept = _truncated(pairs, wanted)
-    doubts = kept.vectors**2 @ noise
-    unsure = doubts > (tolerance if scatter.rough else GRAM_TOLERANCE) * kept.values
-    if scatter.rough and noise.sum() / len(G) ** 0.5 > 100 * tolerance * kept.rest:
-        return None
-    if not unsure.any():
-        return kept
-    if Z is None:
-        return _with_zeros(kept, noise / ZERO_VARIANCE)
-    if scatter.rough:
-        return _rayleigh_ritz(scatter, Z, wanted, len(kept.values), tolerance)
-
-    Z, sizes = Z.conditioned, noise / FLOAT64_ROUNDING
-    if not Z.transposed:  # dependent columns are the usual cause, and a thin pass proves it
-        suspects = kept.vectors[unsure]
-        if (Z.rotated_gram(suspects.T).diagonal() <= ZERO_VARIANCE * (suspects**2 @ sizes)).all():
-            return _with_zeros(kept._replace(values=np.where(unsure, 0, kept.values)), sizes)
-    vectors = pairs.vectors if len(pairs.values) == len(G) else graded_eigh(G)[1]
-    if Z.transposed:
-        vectors = _without_constant(vectors)
-    for _ in range(MAX_ROTATIONS):
-        rotated = Z.rotated_gram(vectors.T)
-        values, rotation = graded_eigh(rotated)
-        vectors = matmul(rotation, vectors)
-        doubts = np.finfo(float).eps * (rotation**2 @ rotated.diagonal())
-        if (doubts <= GRAM_TOLERANCE * values)[: wanted.among(values)].all():
-            break
-    pairs = Pairs(values, vectors, 0.0)
-    return _truncated(pairs if Z.transposed else _with_zeros(pairs, sizes), wanted)
-
-
-def _without_constant(basis: np.ndarray) -> np.ndarray:
-    """Reflect one row onto the constant vector and drop it: the mean's rounding lies along it."""
-    mirror = basis.sum(axis=1) / len(basis) ** 0.5
-    nearest = np.abs(mirror).argmax()
-    mirror[nearest] += np.sign(mirror[nearest])
-    return np.delete(basis - np.outer(mirror / abs(mirror[nearest]), mirror @ basis), nearest, 0)
-
-
-def _rayleigh_ritz(
-    scatter: Scatter, Z: Matrix, wanted: Wanted, k: int, tolerance: float
-) -> Pairs | None:
-    """One float64 pass within a rough subspace: the error left is the square of the subspace's."""
-    G, noise = scatter.matrix, scatter.noise
-    if 3 * (k + OVERSAMPLING) > len(G):
-        return None
-    values, vectors, _ = _eigenpairs(G, Wanted(k + OVERSAMPLING), tolerance)
-    values, vectors = values[: k + OVERSAMPLING], vectors[: k + OVERSAMPLING]
-    # Entry (i, j) of the error couples a wanted vector to one outside, across at least this gap.
-    coupling = (vectors[:k] ** 2 @ noise) * noise.sum()
-    if not (coupling < tolerance * values[:k] * (values[:k] - values[-1])).all():
-        return None
-    values, rotation = graded_eigh(Z.rotated_gram(vectors.T))
-    pairs = Pairs(values, matmul(rotation, vectors), max(G.trace() - values.sum(), 0))
-    return _truncated(pairs, wanted)
-
-
-def _with_zeros(pairs: Pairs, column_squares: np.ndarray) -> Pairs:
-    floors = ZERO_VARIANCE * (pairs.vectors**2 @ column_squares)
-    values = np.where(pairs.values > floors, pairs.values, 0)
-    order = np.argsort(-values, kind="stable")
-    return Pairs(values[order], pairs.vectors[order], pairs.rest)
+def _rest_by_column(squares: np.ndarray, components: np.ndarray, sizes: np.ndarray) -> float:
+    """What the components leave of each column, bounded so that a huge one cannot swamp the sum."""
+    shares = components**2
+    most = squares[-1] * np.maximum(1 - shares.sum(axis=0), 0)
+    return np.clip(sizes - squares @ shares, 0, most).sum()
 
 
 def _across(Z: Matrix, pairs: Pairs, k: int) -> tuple[np.ndarray, np.ndarray]:
