@@ -44,27 +44,39 @@ double dot(const T* a, Index a_stride, const T* b, Index b_stride, Index n) {
     return total;
 }
 
+SIMD_INLINE void add_to(double* sums, Vec<double> v) { store(sums, load(sums) + v); }
+SIMD_INLINE void add_to(double* sums, Vec<float> v) {
+    add_to(sums, widen<0>(v));
+    add_to(sums + lanes<double>, widen<1>(v));
+}
+
+template <int count, class T>
+SIMD_INLINE void add_columns(const T* A, Index column_stride, Index n_rows, const T* x, double* sums) {
+    Vec<T> factors[count];
+    for (int k = 0; k < count; ++k) factors[k] = broadcast(x[k]);
+    auto add = [&](Index i, auto read) {
+        Vec<T> run[2] = {};
+        for (int k = 0; k < count; ++k) run[k % 2] += read(A + k * column_stride + i) * factors[k];
+        add_to(sums + i, run[0] + run[1]);
+    };
+    Index i = 0;
+    for (; i + lanes<T> <= n_rows; i += lanes<T>) add(i, [](const T* from) { return load(from); });
+    if (i < n_rows) add(i, [&](const T* from) { return load_first(from, n_rows - i); });
+}
+
 // For contiguous columns: adds a few columns at a time to the float64 sums of a block of rows.
 template <class T>
-void matvec_by_columns(const T* A, Index column_stride, Index n_rows, Index n_columns, const T* x,
-                       T* out) {
-    constexpr Index W = lanes<double>, block_rows = 2048, group = 8;
+void matvec_by_columns(const T* A, Index stride, Index n_rows, Index n_columns, const T* x, T* out) {
+    constexpr Index block_rows = 2048;
     for (Index first = 0; first < n_rows; first += block_rows) {
         const Index rows = min(block_rows, n_rows - first);
-        double sums[block_rows];
-        for (Index i = 0; i < rows; i += W) store(sums + i, Vec<double>{});
-        for (Index j = 0; j < n_columns; j += group) {
-            const Index end = min(j + group, n_columns);
-            auto add = [&](Index i, auto read) {
-                Vec<double> run{};
-                for (Index k = j; k < end; ++k)
-                    run += read(A + k * column_stride + first + i) * double(x[k]);
-                store(sums + i, load(sums + i) + run);
-            };
-            Index i = 0;
-            for (; i + W <= rows; i += W) add(i, [](const T* from) { return load_wide(from); });
-            if (i < rows) add(i, [&](const T* from) { return load_wide_first(from, rows - i); });
-        }
+        alignas(64) double sums[block_rows + lanes<T>];
+        for (Index i = 0; i < rows + lanes<T>; i += lanes<double>) store(sums + i, Vec<double>{});
+        const T* column = A + first;
+        Index j = 0;
+        for (; j + 8 <= n_columns; j += 8) add_columns<8>(column + j * stride, stride, rows, x + j, sums);
+        for (; j + 3 <= n_columns; j += 3) add_columns<3>(column + j * stride, stride, rows, x + j, sums);
+        for (; j < n_columns; ++j) add_columns<1>(column + j * stride, stride, rows, x + j, sums);
         for (Index i = 0; i < rows; ++i) out[first + i] = T(sums[i]);
     }
 }

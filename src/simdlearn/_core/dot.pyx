@@ -26,8 +26,8 @@ cdef enum:
     TASK_SIZE = 16384
     # A long product is cut into at most this many tasks, whose sums fit on the stack.
     MAX_TASKS = 512
-    # Fewer rows than this in a task would waste cache lines of a column-major matrix.
-    MIN_COLUMN_RUN = 512
+    # Rows in a task on a column-major matrix. Shorter runs down a column defeat the prefetcher.
+    COLUMN_RUN = 2048
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
@@ -115,9 +115,9 @@ cdef object matrix_dot(Product* p, cnp.ndarray A, cnp.ndarray x):
         matvec_task(p, 0, 0)
         return out
     p.task_size = max(ceil_div(TASK_SIZE, p.length), ceil_div(p.n_rows, MAX_TASKS))
-    if p.row_stride == 1:
-        p.task_size = max(p.task_size, MIN_COLUMN_RUN)
     n_threads = thread_count()
+    if p.row_stride == 1:  # a row's sum does not depend on its task, so threads may set the size
+        p.task_size = max(p.task_size, min(COLUMN_RUN, ceil_div(p.n_rows, n_threads)))
     with nogil:
         parallel_for(matvec_task, p, ceil_div(p.n_rows, p.task_size), n_threads)
     return out

@@ -20,7 +20,7 @@ from .optimizer import Optimizer, Stopping
 from .pair_forces import Layout
 from .problem import Problem, Settings
 from .schedule import automatic_schedule, classic_schedule
-from .transform import place_rows
+from .transform import place_rows, stored_rows
 
 _BASE_CONSTRAINTS = manifold.TSNE._parameter_constraints
 _MAX_INIT = 1e15  # squared distances must fit in float32
@@ -189,12 +189,13 @@ class TSNE(manifold.TSNE):
             problem = Problem(X, settings, scales, self.n_components, start, progress)
             for model, perplexities in zip(models, scales, strict=True):
                 model._descend(problem, perplexities, progress)
-        rows = None if self.metric == "precomputed" else X.copy()
+        rows = None if self.metric == "precomputed" else stored_rows(X)
         columns = {name: value for name, value in vars(models[0]).items() if name.endswith("_in_")}
         for model, perplexities in zip(models, scales, strict=True):
             model.__dict__.update(columns)
             model._training = {
                 "rows": rows,
+                "n_samples": X.shape[0],
                 "metric": self.metric,
                 "metric_params": self.metric_params,
                 "neighbors": self.neighbors,

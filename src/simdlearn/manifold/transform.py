@@ -4,6 +4,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from .affinity import calibrate
 from .neighbors import PrecomputedSpace, Space, make_space
@@ -14,6 +15,20 @@ from .problem import neighbor_count
 MAX_PERPLEXITY = 30.0
 
 
+def stored_rows(X: Any) -> np.ndarray | dict[str, Any]:
+    """A copy in plain arrays, which any later SciPy can unpickle."""
+    if not sparse.issparse(X):
+        return np.array(X)
+    X = X.tocsr(copy=True)
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
+
+
+def _restored_rows(rows: np.ndarray | dict[str, Any]) -> Any:
+    if isinstance(rows, np.ndarray):
+        return rows
+    return sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), shape=rows["shape"])
+
+
 class _Search:
     """What a model's first `transform` builds. It stays out of the model, and so out of pickles."""
 
@@ -22,7 +37,8 @@ class _Search:
         self.placer = Placer(embedding, training["dof"])
         self.space: Space | None = None
         if training["rows"] is not None:
-            self.space = make_space(training["rows"], training["metric"], training["metric_params"])
+            rows = _restored_rows(training["rows"])
+            self.space = make_space(rows, training["metric"], training["metric_params"])
 
 
 _searches: WeakKeyDictionary[Any, _Search] = WeakKeyDictionary()
@@ -30,7 +46,7 @@ _searches: WeakKeyDictionary[Any, _Search] = WeakKeyDictionary()
 
 def place_rows(model: Any, X: Any) -> np.ndarray:
     training, embedding = model._training, np.asarray(model.embedding_, dtype=np.float32)
-    n = model.n_features_in_ if training["rows"] is None else training["rows"].shape[0]
+    n = training["n_samples"]
     if embedding.ndim != 2 or len(embedding) != n or not embedding.size:
         raise ValueError(f"embedding_ must have {n} rows, but its shape is {embedding.shape}.")
     search = _searches.get(model)

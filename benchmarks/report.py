@@ -1,0 +1,84 @@
+"""Turn the file that `run.py --json` writes into a Markdown table, and the README's chart."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import OURS, Result, format_seconds
+
+# Written for comparison, and not libraries that anyone would choose.
+TEACHING = re.compile(r"Python loop")
+FAMILY_COLORS = {"t-SNE": "#0072B2", "logistic": "#E69F00", "PCA": "#009E73"}
+
+
+class Outcome(NamedTuple):
+    case: str
+    ours: Result
+    rival: Result
+
+    @property
+    def ratio(self) -> float:
+        return self.rival.seconds / self.ours.seconds
+
+
+def read_outcomes(path: Path, pattern: str) -> list[Outcome]:
+    """Each case against its fastest peer that is accurate enough or, failing that, its fastest."""
+    outcomes = []
+    for case, entries in json.loads(path.read_text()).items():
+        results = {entry["contestant"]: Result(**entry) for entry in entries}
+        ours = results.pop(OURS)
+        peers = [r for name, r in results.items() if r.seconds and not TEACHING.search(name)]
+        if peers and re.search(pattern, case):
+            rival = min(peers, key=lambda result: (not result.qualifies, result.seconds))
+            outcomes.append(Outcome(case, ours, rival))
+    return outcomes
+
+
+def print_table(outcomes: list[Outcome]) -> None:
+    print("| Case | simdlearn | Fastest peer | Its time | Speed-up | Accuracy: ours / its |")
+    print("|---|--:|---|--:|--:|---|")
+    for outcome in outcomes:
+        case, ours, rival = outcome
+        accuracy = "; ".join(
+            f"{name} {value:.{1 if abs(value) < 1e-3 else 4}g} / "
+            f"{rival.figures[name]:.{1 if abs(rival.figures[name]) < 1e-3 else 4}g}"
+            for name, value in ours.figures.items()
+            if name in rival.figures
+        )
+        peer = rival.contestant + ("" if rival.qualifies else " (less accurate)")
+        times = [format_seconds(result.seconds) for result in (ours, rival)]
+        print(f"| {case} | {times[0]} | {peer} | {times[1]} | {outcome.ratio:.1f}x | {accuracy} |")
+
+
+def draw_chart(outcomes: list[Outcome], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, ax = plt.subplots(figsize=(9, 0.9 + 0.27 * len(outcomes)), layout="constrained")
+    colors = [FAMILY_COLORS.get(outcome.case.split()[0], "grey") for outcome in outcomes]
+    ratios = [outcome.ratio for outcome in outcomes]
+    bars = ax.barh([outcome.case for outcome in outcomes], ratios, color=colors)
+    labels = [f"{outcome.ratio:.1f}x  {outcome.rival.contestant}" for outcome in outcomes]
+    ax.bar_label(bars, labels, padding=4, fontsize=8)
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(xlim=(0, 1.45 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
+    ax.set_xlabel("times faster than the fastest accurate peer, which is named")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--cases", default="", metavar="REGEX", help="only these cases")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the chart here")
+    arguments = parser.parse_args()
+    outcomes = read_outcomes(arguments.results, arguments.cases)
+    print_table(outcomes)
+    if arguments.chart:
+        draw_chart(outcomes, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
