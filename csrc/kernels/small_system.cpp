@@ -43,7 +43,7 @@ void weighted_gram(const double* Z, Index n_rows, Index n_columns, Index stride,
 }
 
 // A = U' D^-1 U, where D is U's diagonal. The diagonal is stored inverted.
-bool solve(double* A, Index size, Index stride, double smallest_pivot, double* x) {
+bool factorise(double* A, Index size, Index stride, double smallest_pivot) {
     for (Index i = 0; i < size; ++i) {
         double* row = A + i * stride;
         const double diagonal = row[i];
@@ -60,6 +60,10 @@ bool solve(double* A, Index size, Index stride, double smallest_pivot, double* x
         if (!(row[i] > smallest_pivot * diagonal)) return false;
         row[i] = 1 / row[i];
     }
+    return true;
+}
+
+void substitute(const double* A, Index size, Index stride, double* x) {
     for (Index i = 0; i < size; ++i) {
         const double* row = A + i * stride;
         const double factor = x[i] * row[i];
@@ -69,11 +73,10 @@ bool solve(double* A, Index size, Index stride, double smallest_pivot, double* x
         x[i] *= A[i * stride + i];
         for (Index k = 0; k < i; ++k) x[k] -= A[k * stride + i] * x[i];
     }
-    return true;
 }
 
 }  // namespace
 
-SIMDLEARN_EXPORT(SmallSystemKernels, weighted_gram, solve)
+SIMDLEARN_EXPORT(SmallSystemKernels, weighted_gram, factorise, substitute)
 
 }  // namespace simdlearn

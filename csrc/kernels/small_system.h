@@ -14,9 +14,11 @@ struct SmallSystemKernels : Dispatched<SmallSystemKernels> {
     // Sets the lower triangle of G, whose stride is Z's, to Z' diag(weights) Z. G has `stride` rows.
     void (*weighted_gram)(const double* Z, Index n_rows, Index n_columns, Index stride,
                           const double* weights, double* G);
-    // Overwrites x with the solution of A x = x, and A's upper triangle, the only one read, with
-    // its factor. Fails if a pivot is below `smallest_pivot` times its diagonal entry.
-    bool (*solve)(double* A, Index size, Index stride, double smallest_pivot, double* x);
+    // Overwrites A's upper triangle, the only one read, with its factor. Fails if a pivot is below
+    // `smallest_pivot` times its diagonal entry.
+    bool (*factorise)(double* A, Index size, Index stride, double smallest_pivot);
+    // Overwrites x with A^-1 x, given the factor.
+    void (*substitute)(const double* A, Index size, Index stride, double* x);
 };
 
 }  // namespace simdlearn

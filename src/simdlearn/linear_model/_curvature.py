@@ -19,8 +19,8 @@ ALWAYS_ALLOWED_ENTRIES = 2**23
 # Nanoseconds: for each cubed term of a Cholesky factorisation, each entry around it, and the
 # Python in one step. Only their ratios to the loss's own estimates matter.
 FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
+# A sampled diagonal entry that is off by more than this factor is not just noise.
 GROSS_ERROR = 1.5
-SHRINK = 0
 # A pivot of the unit-diagonal Hessian below this is rounding error.
 SMALLEST_PIVOT = 1e-13
 
@@ -35,15 +35,26 @@ class Diagonal:
         self.diagonal = second + penalty.l2
         self.means = None
         variances = self.diagonal
-        if loss.fit_intercept and penalty.l1 is None:
+        if loss.fit_intercept:
             self.means = first / np.maximum(self.diagonal[:, -1:], np.finfo(float).tiny)
             self.means[:, -1] = 0
             variances = np.maximum(variances - self.means * first, SMALLEST_PIVOT * variances)
         self.inverse = reciprocal(variances)
+        self.blocks = variances.reshape(-1, 1, 1)
+        if self.means is not None:  # the intercept's curvature is all in `factors`
+            variances[:, -1] *= SMALLEST_PIVOT
 
-    @property
-    def blocks(self) -> np.ndarray:
-        return self.diagonal.reshape(-1, 1, 1)
+    def factors(self) -> np.ndarray:
+        """The rows F, one a score, for which this approximation is `blocks` + F'F."""
+        n_scores, n_terms = self.diagonal.shape
+        if self.means is None:
+            return np.empty((0, n_scores * n_terms))
+        rows = np.zeros((n_scores, n_scores, n_terms))
+        own = np.einsum("kkj->kj", rows)
+        own[:] = self.means
+        own[:, -1] = 1
+        own *= np.sqrt(self.diagonal[:, -1:])
+        return rows.reshape(n_scores, -1)
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         if self.means is None:
@@ -66,10 +77,10 @@ class Blocks:
 
     damped = False  # if so, it overstates the curvature of the flattest directions
 
-    def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point, plan: Plan) -> None:
-        self.exact = plan.coupled and plan.n_rows >= loss.n_rows
-        self.diagonal = point.sums.second_moment + penalty.l2
-        self.blocks = blocks = loss.hessian(point.coef, plan.n_rows, plan.coupled)
+    def __init__(
+        self, blocks: np.ndarray, true_diagonal: np.ndarray, penalty: Penalty, exact: bool
+    ) -> None:
+        self.blocks, self.diagonal, self.exact = blocks, true_diagonal + penalty.l2, exact
         diagonals = np.einsum("kii->ki", blocks)
         known = self.diagonal.reshape(diagonals.shape)
         diagonals += np.resize(penalty.l2, diagonals.shape)
@@ -85,11 +96,9 @@ class Blocks:
         if penalty.l1 is not None:
             return
         diagonals[self.scale == 0] = 1
-        if plan.n_rows < loss.n_rows:
-            diagonals += SHRINK * loss.n_terms / plan.n_rows
-        if plan.coupled and loss.n_scores > 1:
+        if len(blocks) < len(true_diagonal):
             self._stiffen_common_shift(blocks[0])
-        self.factors, dampings = zip(*map(factorise, blocks), strict=True)
+        self.triangles, dampings = zip(*map(factorise, blocks), strict=True)
         self.damped = any(dampings)
 
     def _stiffen_common_shift(self, block: np.ndarray) -> None:
@@ -101,7 +110,7 @@ class Blocks:
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         result = vector.reshape(self.scale.shape) * self.scale
-        for factor, part in zip(self.factors, result, strict=True):
+        for factor, part in zip(self.triangles, result, strict=True):
             part[:] = blas.dtrsv(factor, blas.dtrsv(factor, part, lower=1), lower=1, trans=1)
         result *= self.scale
         return result.reshape(vector.shape)
@@ -140,8 +149,9 @@ class Planner:
     # Of the work so far, what a new approximation may cost.
     SHARE = 0.5
 
-    def __init__(self, loss: LogisticLoss) -> None:
-        self.loss = loss
+    def __init__(self, loss: LogisticLoss, remember: bool = False) -> None:
+        self.loss, self.remember = loss, remember
+        self.remembered: tuple[np.ndarray, np.ndarray] | None = None
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
         self.spent = 0.0
         self.spent_at_build = 0.0
@@ -199,6 +209,21 @@ class Planner:
         self.plan = self._best_plan(self._budget())
         self.spent += self.plan.cost
         self.spent_at_build = self.spent
-        if self.plan.n_rows:
-            return Blocks(self.loss, penalty, point, self.plan)
-        return Diagonal(self.loss, penalty, point)
+        n_rows, coupled, _ = self.plan
+        if not n_rows:
+            return Diagonal(self.loss, penalty, point)
+        self.remembered = None
+        blocks = self.loss.hessian(point.coef, n_rows, coupled)
+        if self.remember:
+            self.remembered = blocks.copy(), point.sums.second_moment
+        exact = coupled and n_rows == self.loss.n_rows
+        return Blocks(blocks, point.sums.second_moment, penalty, exact)
+
+    def resume(self, penalty: Penalty) -> Blocks | None:
+        """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
+        if self.remembered is None:
+            self.spent = 0.0
+            return None
+        self.spent = self.spent_at_build = self.plan.cost / self.SHARE
+        blocks, diagonal = self.remembered
+        return Blocks(blocks.copy(), diagonal, penalty, exact=False)

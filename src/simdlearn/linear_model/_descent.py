@@ -5,7 +5,6 @@ It sees the data only through `LogisticLoss`, and is built to need few passes.
 
 import numpy as np
 
-from .._matrix.logistic import LogisticLoss
 from ._curvature import Curvature, Diagonal, Planner, reciprocal
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
 from ._steps import Secants, next_step
@@ -23,7 +22,7 @@ MAX_TRIALS, MAX_LENGTH = 30, 16
 
 
 def descend(
-    loss: LogisticLoss,
+    planner: Planner,
     penalty: Penalty,
     point: Point,
     accuracy: float,
@@ -34,22 +33,26 @@ def descend(
 
     A `rough` answer is only a start for more work, so its estimate of the gap is not checked.
     """
-    return _Descent(loss, penalty, point, max(accuracy, ROUNDING)).run(trace, rough)
+    return _Descent(planner, penalty, point, max(accuracy, ROUNDING)).run(trace, rough)
 
 
 class _Descent:
-    def __init__(self, loss: LogisticLoss, penalty: Penalty, point: Point, accuracy: float) -> None:
-        self.loss, self.penalty, self.point, self.accuracy = loss, penalty, point, accuracy
-        self.planner = Planner(loss)
+    def __init__(self, planner: Planner, penalty: Penalty, point: Point, accuracy: float) -> None:
+        self.loss, self.penalty, self.point, self.accuracy = planner.loss, penalty, point, accuracy
+        self.planner = planner
         self.secants = Secants(point.coef.size)
         self.values = [point.value]
-        self.rebuild()
+        self.fresh = False  # whether the curvature was taken at this very point
+        if (remembered := planner.resume(penalty)) is None:
+            self.rebuild()
+        else:
+            self.curvature: Curvature = remembered
 
     def rebuild(self) -> None:
         if self.point.sums.second_moment is None:
             self.point = evaluate(self.loss, self.penalty, self.point.coef, True)
         vars(self).pop("curvature", None)  # frees it before the next is made
-        self.curvature: Curvature = self.planner.build(self.penalty, self.point)
+        self.curvature = self.planner.build(self.penalty, self.point)
         if not isinstance(self.curvature, Diagonal):
             self.secants.clear()
         self.fresh = True

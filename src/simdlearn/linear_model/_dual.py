@@ -13,7 +13,9 @@ from ._objective import Penalty, Trace
 MIN_FEATURES = 1000
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
-PATIENCE = 5
+PATIENCE = 3
+# The ascent starts afresh. Once C times a row's square is this large, a warm start is worth more.
+MAX_REACH_AGAINST_START = 15
 # A free intercept is a feature of this share of a row's squared length, re-centred every epoch.
 # More couples the rows; less slows the intercept.
 BIAS_SHARE = 0.05
@@ -21,8 +23,17 @@ BIAS_SHARE = 0.05
 BOUND_MARGIN = 10
 
 
-def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
-    return not loss.dense and loss.n_features >= MIN_FEATURES and 0 < penalty.l2[0] < np.inf
+def suits_dual_ascent(loss: LocalLoss, penalty: Penalty, start: np.ndarray | None) -> bool:
+    if loss.dense or loss.n_features < MIN_FEATURES or not 0 < penalty.l2[0] < np.inf:
+        return False
+    reach = _usual_square(loss) * loss.class_totals.sum() / loss.n_rows / penalty.l2[0]
+    return start is None or reach < MAX_REACH_AGAINST_START
+
+
+def _usual_square(loss: LocalLoss) -> float:
+    """About the squared length of a row, whatever outliers there are."""
+    squares = loss.X.data[:: loss.n_stored // 1000 + 1].astype(float) ** 2
+    return loss.n_stored / loss.n_rows * 3 * float(np.median(squares)) if len(squares) else 1.0
 
 
 def dual_ascent(
@@ -37,9 +48,7 @@ def dual_ascent(
     free_intercept = loss.fit_intercept and not penalty.l2[-1]
     bias_square = 0.0
     if free_intercept:
-        usual_length = loss.n_stored / loss.n_rows
-        some_values = loss.X.data[:: loss.n_stored // 1000 + 1].astype(float)
-        bias_square = BIAS_SHARE * usual_length * np.median(some_values**2) * 3
+        bias_square = BIAS_SHARE * _usual_square(loss)
     elif loss.fit_intercept:
         bias_square = penalty.l2[0] / penalty.l2[-1]
     epochs = DualEpochs(loss.row_pass, strengths, bias_square)
@@ -53,7 +62,6 @@ def dual_ascent(
         rng.shuffle(order)
         gaps.append(epochs.visit(order) / C)
         loss.n_passes += 1
-        # The first gaps are small only because the guesses have not yet spread.
         slow = len(gaps) > 2 * PATIENCE and not gaps[-1] < gaps[-1 - PATIENCE] / 2
         last = slow or len(gaps) == MAX_EPOCHS or not np.isfinite(gaps[-1])
         allowed = BOUND_MARGIN * accuracy * value

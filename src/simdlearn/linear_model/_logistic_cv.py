@@ -186,7 +186,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         with progress.phase("cross-validate", scores.size) as phase:
             for f, (train, test) in enumerate(folds):
                 train, test = (np.arange(loss.n_rows)[part] for part in (train, test))
-                problem = Problem(self, X, _only(rows, train))  # weights of zero, not a copy of X
+                problem = Problem(self, X, _only(rows, train), path=True)
                 score = fold_scorer(scoring, X, rows.labels, self.classes_, test, for_scorer)
                 for r, ratio in enumerate(ratios):
                     coef = None
@@ -257,6 +257,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
 
 
 def _only(rows: Rows, train: np.ndarray) -> Rows:
+    """Rows leave a fold by a weight of zero, so that X need not be copied."""
     repeats = np.bincount(train, minlength=len(rows.labels)).astype(np.float64)
     rows = rows.reweighted(repeats if rows.weights is None else repeats * rows.weights)
     if not rows.class_totals.any():

@@ -12,7 +12,7 @@ from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss, Rows
 from ._gradient_descent import gradient_descent
 from ._objective import Penalty, Solution, Status, Trace
-from ._solve import minimise
+from ._solve import Solver
 
 SOLVERS = {
     "auto",
@@ -33,7 +33,7 @@ class Problem:
     The solver's intercept belongs to the shifted data; `attributes` and `start_from` convert.
     """
 
-    def __init__(self, settings: Any, X: Any, rows: Rows) -> None:
+    def __init__(self, settings: Any, X: Any, rows: Rows, path: bool = False) -> None:
         self.settings, self.X = settings, X
         self.total_weight = sum(rows.class_totals.tolist())
         self.penalises_intercept = settings.solver == "liblinear"
@@ -45,6 +45,7 @@ class Problem:
         fit_intercept = bool(settings.fit_intercept)
         centre = fit_intercept and settings.solver not in ("liblinear", "gd")
         self.loss: LogisticLoss = LocalLoss.of(X, rows, fit_intercept, centre)
+        self.solver = Solver(self.loss, path)
 
     def penalty(self, C: float, l1_ratio: float) -> Penalty:
         """The objective is divided by C, so that the loss is the same at every strength."""
@@ -68,7 +69,7 @@ class Problem:
             if settings.solver == "gd":
                 rate = settings.learning_rate
                 return gradient_descent(loss, penalty, start, rate, settings.tol, trace)
-            coef, status = minimise(loss, penalty, start, settings.tol**2, trace)
+            coef, status = self.solver.minimise(penalty, start, settings.tol**2, trace)
         except NotFiniteError:
             refuse_non_finite(self.X, type(settings).__name__)
         return start if trace.max_iter == 0 and start is not None else coef, status

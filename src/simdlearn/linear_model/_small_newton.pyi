@@ -5,6 +5,8 @@ from ._objective import Trace
 
 MAX_UNKNOWNS: int
 
-def small_newton(
-    loss: LocalLoss, penalty: np.ndarray, start: np.ndarray, accuracy: float, trace: Trace
-) -> tuple[np.ndarray, bool]: ...
+class SmallNewton:
+    def __init__(self, loss: LocalLoss) -> None: ...
+    def minimise(
+        self, penalty: np.ndarray, start: np.ndarray, accuracy: float, trace: Trace
+    ) -> tuple[np.ndarray, bool]: ...

@@ -5,7 +5,7 @@ separable classes, it hands its best point to the general solver.
 """
 
 cimport numpy as cnp
-from libc.math cimport fabs
+from libc.math cimport fabs, log
 from libc.string cimport memcpy, memset
 
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
@@ -20,19 +20,22 @@ cdef extern from "kernels/small_system.h" namespace "simdlearn" nogil:
     cppclass SmallSystemKernels:
         void load(Isa)
         void weighted_gram(const double*, Index, Index, Index, const double*, double*)
-        bint solve(double*, Index, Index, double, double*)
+        bint factorise(double*, Index, Index, double)
+        void substitute(const double*, Index, Index, double*)
 
 MAX_UNKNOWNS = small_system_limit
 
 cdef enum:
-    MAX_ITERATIONS = 20
+    MAX_ITERATIONS = 30
     MAX_HALVINGS = 8
+    # A Hessian costs as much as one pass for every this many unknowns.
+    UNKNOWNS_PER_PASS = 10
 
 cdef double SMALLEST_PIVOT = 1e-11
 
 
-cdef class System:
-    """The Newton system, from a shifted and padded copy of the data."""
+cdef class SmallNewton:
+    """Holds a shifted and padded copy of the data, and a Hessian that outlives a fit."""
 
     cdef RowPass rows
     cdef SmallSystemKernels kernels
@@ -42,20 +45,26 @@ cdef class System:
     cdef double* weights
     cdef double* gram
     cdef double* H
+    cdef double* factor
+    cdef object loss
+    cdef bint has_hessian
 
-    def __init__(self, RowPass rows):
+    def __init__(self, loss):
+        cdef RowPass rows = loss.row_pass
+        self.loss = loss
         self.rows, self.n, self.n_terms = rows, rows.design.n_rows, rows.n_terms
         self.kernels.load(active_isa())
         self.n_scores, self.size = rows.n_scores, rows.n_scores * rows.n_terms
         self.width = small_padding * ceil_div(self.n_terms, small_padding)
         self.stride = small_padding * ceil_div(self.size, small_padding)
         self.memory = new_doubles(
-            (self.n + self.width) * self.width + self.size * self.stride + self.n + 8
+            (self.n + self.width) * self.width + 2 * self.size * self.stride + self.n + 8
         )
         self.Z = <double*>((<size_t>doubles(self.memory) + 63) & ~(<size_t>63))
         self.gram = self.Z + self.n * self.width
         self.H = self.gram + self.width * self.width
-        self.weights = self.H + self.size * self.stride
+        self.factor = self.H + self.size * self.stride
+        self.weights = self.factor + self.size * self.stride
 
         cdef Index i, j, p = rows.design.n_features, row_step = rows.design.stride, step = 1
         cdef const double* shift = rows.design.shift
@@ -99,7 +108,7 @@ cdef class System:
             for j in range(i if k == other else 0, self.n_terms):
                 block[i * self.stride + j] += sign * self.gram[max(i, j) * self.width + min(i, j)]
 
-    cdef bint solve(self, const double* l2, double* x) noexcept:
+    cdef void update_hessian(self) noexcept:
         cdef Index K = self.n_scores, q = self.n_terms, k, other, j
         cdef double stiffness
         memset(self.H, 0, self.size * self.stride * sizeof(double))
@@ -118,67 +127,95 @@ cdef class System:
             for k in range(1, K):
                 stiffness = min(stiffness, self.H[(k * q + j) * (self.stride + 1)])
             for k in range(K):
-                self.H[(k * q + j) * (self.stride + 1)] += l2[j]
                 for other in range(k, K):
                     self.H[(k * q + j) * self.stride + other * q + j] += stiffness
-        return self.kernels.solve(self.H, self.size, self.stride, SMALLEST_PIVOT, x)
+        self.has_hessian = True
 
+    cdef bint factorise(self, const double* l2) noexcept:
+        cdef Index i
+        memcpy(self.factor, self.H, self.size * self.stride * sizeof(double))
+        for i in range(self.size):
+            self.factor[i * (self.stride + 1)] += l2[i % self.n_terms]
+        return self.kernels.factorise(self.factor, self.size, self.stride, SMALLEST_PIVOT)
 
-cdef double objective(RowPass rows, const double* l2, const double* w, double* gradient) except? -1:
-    cdef double value = rows.run(w, gradient, False)
-    cdef Index _k, j, i = 0
-    for _k in range(rows.n_scores):
-        for j in range(rows.n_terms):
-            value += l2[j] * w[i] * w[i] / 2
-            gradient[i] += l2[j] * w[i]
-            i += 1
-    return value
+    cdef double find_step(self, const double* gradient, double* step) noexcept:
+        """Set the step, which is to be subtracted, and return the gain that it promises."""
+        cdef double gain = 0
+        cdef Index i
+        memcpy(step, gradient, self.size * sizeof(double))
+        self.kernels.substitute(self.factor, self.size, self.stride, step)
+        for i in range(self.size):
+            gain += gradient[i] * step[i] / 2
+        return gain
 
+    cdef double objective(self, const double* l2, const double* w, double* gradient) except? -1:
+        cdef double value = self.rows.run(w, gradient, False)
+        cdef Index _k, j, i = 0
+        for _k in range(self.n_scores):
+            for j in range(self.n_terms):
+                value += l2[j] * w[i] * w[i] / 2
+                gradient[i] += l2[j] * w[i]
+                i += 1
+        return value
 
-def small_newton(loss, cnp.ndarray penalty, cnp.ndarray start, double accuracy, trace):
-    """Return the best coefficients found, and whether they are the optimum."""
-    cdef RowPass rows = loss.row_pass
-    cdef System system = System(rows)
-    cdef cnp.ndarray coef = cnp.PyArray_NewCopy(start, cnp.NPY_CORDER), spreads = loss.spread
-    cdef cnp.ndarray memory = new_doubles(3 * system.size)
-    cdef double* w = doubles(coef)
-    cdef double* gradient = doubles(memory)
-    cdef double* step = gradient + system.size
-    cdef double* trial = step + system.size
-    cdef const double* l2 = doubles(penalty)
-    cdef const double* spread = doubles(spreads)
-    cdef list values = trace.values
-    cdef double value = objective(rows, l2, w, gradient), trial_value, descent, length
-    cdef double separated = 0 if l2[0] else loss.smallest_weight
-    cdef Index n_left = min(trace.max_iter - len(values), MAX_ITERATIONS), i, j
-    cdef bint observed = trace.observer is not None, settled
-    while value > separated:
-        memcpy(step, gradient, system.size * sizeof(double))
-        if not system.solve(l2, step):
-            break
-        descent, settled = 0, True
-        for i in range(system.size):
-            j = i % system.n_terms
-            descent += gradient[i] * step[i]
-            settled &= gradient[i] ** 2 <= 100 * accuracy * value * (value * spread[j] ** 2 + l2[j])
-        if descent <= 2 * accuracy * value and settled:
-            return coef, True
-        if n_left == 0:
-            break
-        length = 1
-        for _ in range(MAX_HALVINGS):
-            for i in range(system.size):
-                trial[i] = w[i] - length * step[i]
-            trial_value = objective(rows, l2, trial, gradient)
-            if trial_value <= value - 1e-4 * length * descent:
+    cdef bint is_worth_keeping(self, double gain, double last_gain, double allowed) noexcept:
+        """Whether the old Hessian's slower steps would finish before a new one paid off."""
+        if gain <= allowed or last_gain == 0:
+            return True
+        cdef double shrinkage = gain / last_gain
+        return shrinkage < 0.1 and (
+            log(allowed / gain) / log(shrinkage) < <double>self.size / UNKNOWNS_PER_PASS + 1
+        )
+
+    def minimise(self, cnp.ndarray penalty, cnp.ndarray start, double accuracy, trace):
+        """Return the best coefficients found, and whether they are the optimum."""
+        cdef cnp.ndarray coef = cnp.PyArray_NewCopy(start, cnp.NPY_CORDER)
+        cdef cnp.ndarray memory = new_doubles(3 * self.size)
+        cdef double* w = doubles(coef)
+        cdef double* gradient = doubles(memory)
+        cdef double* step = gradient + self.size
+        cdef double* trial = step + self.size
+        cdef const double* l2 = doubles(penalty)
+        cdef const double* spread = doubles(self.loss.spread)
+        cdef list values = trace.values
+        cdef double value = self.objective(l2, w, gradient), trial_value, length
+        cdef double gain = 0, last_gain = 0, separated = 0 if l2[0] else self.loss.smallest_weight
+        cdef Index n_left = min(trace.max_iter - len(values), MAX_ITERATIONS), i, j
+        cdef bint usable = self.has_hessian and self.factorise(l2), settled
+        while value > separated:
+            if usable:
+                gain = self.find_step(gradient, step)
+            if not (usable and self.is_worth_keeping(gain, last_gain, accuracy * value)):
+                self.update_hessian()
+                usable = self.factorise(l2)
+                if not usable:
+                    break
+                gain = self.find_step(gradient, step)
+            settled = gain <= accuracy * value
+            for i in range(self.size if settled else 0):  # see the general solver's usual units
+                j = i % self.n_terms
+                settled &= (
+                    (gradient[i] / value) ** 2 <= 100 * accuracy * (spread[j] ** 2 + l2[j] / value)
+                )
+            if settled:
+                return coef, True
+            if n_left == 0:
                 break
-            length /= 2
-        else:
-            break
-        memcpy(w, trial, system.size * sizeof(double))
-        value, n_left = trial_value, n_left - 1
-        if observed:
-            trace.record(coef.copy(), value)
-        else:
-            values.append(value)
-    return coef, False
+            length = 1
+            for _ in range(MAX_HALVINGS):
+                for i in range(self.size):
+                    trial[i] = w[i] - length * step[i]
+                trial_value = self.objective(l2, trial, gradient)
+                if trial_value <= value - 1e-4 * length * gain:
+                    break
+                length /= 2
+            else:
+                break
+            memcpy(w, trial, self.size * sizeof(double))
+            value, last_gain, n_left = trial_value, gain, n_left - 1
+            if trace.observer is None:
+                values.append(value)
+            else:
+                trace.record(coef.copy(), value)
+        self.has_hessian = False
+        return coef, False

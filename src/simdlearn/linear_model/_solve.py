@@ -7,15 +7,18 @@ import numpy as np
 from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss
+from ._curvature import Planner
 from ._descent import ROUNDING, descend
 from ._dual import dual_ascent, suits_dual_ascent
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate
-from ._small_newton import MAX_UNKNOWNS, small_newton
-from ._wide import RowSpace
+from ._small_newton import MAX_UNKNOWNS, SmallNewton
+from ._wide import RowSpace, is_wide
 from ._working_set import descend_on_working_sets
 
 # Multiply-adds in a Hessian up to which the general solver's Python would dominate.
 SMALL_HESSIAN_WORK = 2e7
+# Along a path, its copy of the data and most of its Hessians serve many fits.
+PATH_ALLOWANCE = 5
 # A Newton step on a small problem costs so little that it may as well raise the accuracy to this.
 SMALL_ACCURACY_POWER = 1.25
 # A sample with this many rows for each unknown lands within about 1% of the optimum.
@@ -28,42 +31,74 @@ SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-3, 15
 ABSENT_SHARE = 1e-12
 
 
-def minimise(
-    loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None, accuracy: float, trace: Trace
-) -> Solution:
-    """Minimise loss + penalty to a relative gap of about `accuracy`. Raises NotFiniteError."""
-    accuracy = max(accuracy, ROUNDING)
-    local = loss if isinstance(loss, LocalLoss) and penalty.l1 is None else None
-    if local and local.dense and _is_small(local):
-        coef = null_model(loss) if start is None else start
-        closer = max(min(accuracy, 1) ** SMALL_ACCURACY_POWER, ROUNDING)
-        start, converged = small_newton(local, penalty.l2, coef, closer, trace)
-        if converged:
-            return start, Status.CONVERGED
-    with serial_blas, np.errstate(all="ignore"):
-        if local and (space := RowSpace.of(local, penalty)):
-            inner_start = None if start is None else space.reduce(start)
-            coef, status = minimise(
-                space.loss, space.penalty, inner_start, accuracy, trace.through(space.expand)
-            )
-            return space.expand(coef), status
-        if local and suits_dual_ascent(local, penalty) and not trace.exhausted():
-            start, converged = dual_ascent(local, penalty, null_model(loss), accuracy, trace)
+class Solver:
+    """Minimises one loss under any penalty. On a `path` of penalties, it keeps what it can."""
+
+    def __init__(self, loss: LogisticLoss, path: bool = False) -> None:
+        self.loss, self.path = loss, path
+        self.local = loss if isinstance(loss, LocalLoss) else None
+        self.small: SmallNewton | None = None
+        self.wide: tuple[RowSpace, Solver] | None = None
+        self.planner: Planner | None = None
+
+    def minimise(
+        self, penalty: Penalty, start: np.ndarray | None, accuracy: float, trace: Trace
+    ) -> Solution:
+        """Reach a relative gap of about `accuracy`. Raises NotFiniteError."""
+        loss, accuracy = self.loss, max(accuracy, ROUNDING)
+        local = self.local if penalty.l1 is None else None
+        if local and self._is_small(local):
+            self.small = self.small or SmallNewton(local)
+            closer = max(min(accuracy, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
+            start = null_model(loss) if start is None else start
+            start, converged = self.small.minimise(penalty.l2, start, closer, trace)
             if converged:
                 return start, Status.CONVERGED
-        point = _starting_point(loss, penalty, start)
-        if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
-            raise NotFiniteError
-        if loss.fit_intercept and not penalty.l2[-1] and np.count_nonzero(loss.class_totals) == 1:
-            return null_model(loss), Status.CONVERGED
-        solver = descend if penalty.l1 is None else descend_on_working_sets
-        return solver(loss, penalty, point, accuracy, trace)
+        with serial_blas, np.errstate(all="ignore"):
+            if local and is_wide(local):
+                if solution := self._minimise_wide(local, penalty, start, accuracy, trace):
+                    return solution
+            elif local and suits_dual_ascent(local, penalty, start) and not trace.exhausted():
+                start, converged = dual_ascent(local, penalty, null_model(loss), accuracy, trace)
+                if converged:
+                    return start, Status.CONVERGED
+            point = _starting_point(loss, penalty, start)
+            if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
+                raise NotFiniteError
+            if (
+                loss.fit_intercept
+                and not penalty.l2[-1]
+                and np.count_nonzero(loss.class_totals) == 1
+            ):
+                return null_model(loss), Status.CONVERGED
+            self.planner = self.planner or Planner(loss, remember=self.path)
+            solver = descend if penalty.l1 is None else descend_on_working_sets
+            return solver(self.planner, penalty, point, accuracy, trace)
 
+    def _is_small(self, loss: LocalLoss) -> bool:
+        size = loss.n_scores * loss.n_terms
+        work = loss.n_rows * (size + 8) ** 2 / (PATH_ALLOWANCE if self.path else 1)
+        return (
+            loss.dense and size <= MAX_UNKNOWNS and work <= SMALL_HESSIAN_WORK and not is_wide(loss)
+        )
 
-def _is_small(loss: LocalLoss) -> bool:
-    size = loss.n_scores * loss.n_terms
-    wide = loss.n_features > 2 * loss.n_rows
-    return size <= MAX_UNKNOWNS and loss.n_rows * (size + 8) ** 2 <= SMALL_HESSIAN_WORK and not wide
+    def _minimise_wide(
+        self,
+        loss: LocalLoss,
+        penalty: Penalty,
+        start: np.ndarray | None,
+        accuracy: float,
+        trace: Trace,
+    ) -> Solution | None:
+        if self.wide is None:
+            space = RowSpace(loss)
+            self.wide = space, Solver(space.loss, self.path)
+        space, solver = self.wide
+        if (reduced := space.reduce_penalty(penalty)) is None:
+            return None
+        start = None if start is None else space.reduce(start)
+        coef, status = solver.minimise(reduced, start, accuracy, trace.through(space.expand))
+        return space.expand(coef), status
 
 
 def null_model(loss: LogisticLoss) -> np.ndarray:
@@ -101,8 +136,8 @@ def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:
     if sample is None or not sample.class_totals.all():
         return None
     share = sample.class_totals.sum() / total
-    coef, status = minimise(
-        sample, penalty.scaled(share), None, SAMPLE_ACCURACY, Trace(SAMPLE_ITERATIONS)
+    coef, status = Solver(sample).minimise(
+        penalty.scaled(share), None, SAMPLE_ACCURACY, Trace(SAMPLE_ITERATIONS)
     )
     loss.n_passes += sample.n_passes * sample.n_rows / loss.n_rows
     return coef if status is Status.CONVERGED else None

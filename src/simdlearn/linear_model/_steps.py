@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas
 
-from ._curvature import Curvature
+from ._curvature import Curvature, Diagonal
 from ._lasso import minimise_lasso_model
 from ._objective import Penalty, Point
 
@@ -82,13 +82,16 @@ def proximal_step(
     blocks, coef, gradient = curvature.blocks, point.coef.ravel(), point.gradient.ravel()
     l1 = np.tile(l1, len(point.coef))
     free = np.flatnonzero((coef != 0) | (np.abs(gradient) >= l1))
-    scale, left = 1.0, np.empty((len(free), 0))
-    right = left
-    if secants:  # the model is scale * blocks + left @ right.T, in the compact form of BFGS
+    diagonal = isinstance(curvature, Diagonal)
+    factors = curvature.factors() if isinstance(curvature, Diagonal) else np.empty((0, len(coef)))
+    # The model is scale * blocks + left @ right.T.
+    scale = 1.0
+    left = right = np.ascontiguousarray(factors.T[free])
+    if secants:  # the compact form of BFGS
         order, _ = secants.by_age()
         moves, changes, n = secants.moves, secants.changes, len(order)
-        if blocks.shape[1] == 1:
-            pushed = moves * blocks.ravel()
+        if diagonal:
+            pushed = moves * blocks.ravel() + moves @ factors.T @ factors
         else:
             pushed = moves.reshape(n, len(blocks), -1).swapaxes(0, 1) @ blocks
             pushed = pushed.swapaxes(0, 1).reshape(n, -1)
@@ -96,9 +99,11 @@ def proximal_step(
         scale = 1 / inner[secants.newest, secants.newest]
         age = np.argsort(order)
         later = (moves @ changes.T) * (age[:, None] > age)
-        middle = np.block([[scale * inner, later], [later.T, -np.eye(n)]])
-        left = np.hstack([scale * pushed.T[free], changes.T[free]])
-        right = left @ -np.linalg.pinv(middle, hermitian=True)
+        # Eliminating the changes leaves a positive definite system in the moves.
+        mixed = (scale * pushed + later @ changes).T[free]
+        inverse = np.linalg.pinv(scale * inner + later @ later.T, hermitian=True)
+        right = np.hstack([scale * left, changes.T[free], mixed @ -inverse])
+        left = np.hstack([left, changes.T[free], mixed])
     step = np.zeros(len(coef))
     exact = curvature.exact and len(free) <= MAX_EXACT_COEFFICIENTS
     step[free] = minimise_lasso_model(

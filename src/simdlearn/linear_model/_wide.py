@@ -18,17 +18,14 @@ MAX_ROWS = 2500
 SAFE_RATIO = 1e-11
 
 
+def is_wide(loss: LocalLoss) -> bool:
+    return loss.dense and loss.n_features > MIN_ASPECT * loss.n_rows and loss.n_rows <= MAX_ROWS
+
+
 class RowSpace:
     """The reduced problem, and the maps between its coefficients and the original ones."""
 
-    @classmethod
-    def of(cls, loss: LocalLoss, penalty: Penalty) -> "RowSpace | None":
-        if not loss.dense or loss.n_features <= MIN_ASPECT * loss.n_rows or loss.n_rows > MAX_ROWS:
-            return None
-        space = cls(loss, penalty)
-        return space if space.rank else None
-
-    def __init__(self, loss: LocalLoss, penalty: Penalty) -> None:
+    def __init__(self, loss: LocalLoss) -> None:
         X, rows = loss.X, loss.rows
         if rows.weights is not None and not rows.weights.all():
             if not np.isfinite(X[rows.weights == 0]).all():
@@ -37,22 +34,23 @@ class RowSpace:
         self.data, self.p = DenseMatrix(X, loss.shift), loss.n_features
         gram, _ = self.data.T.gram()
         size = gram.trace()
-        factor, pivots, self.rank, _ = lapack.dpstrf(gram, lower=1)
-        if not self.rank:
-            return
+        factor, pivots, rank, _ = lapack.dpstrf(gram, lower=1)
+        self.rank = max(rank, 1)
         self.basis = pivots[: self.rank] - 1
         factor = np.tril(factor[:, : self.rank])
         self.triangle = factor[: self.rank]
         heaviest = 1 if rows.weights is None else rows.weights.max()
-        resolved = self.rank == len(X) and self.triangle[-1, -1] ** 2 > SAFE_RATIO * size
-        if not resolved and not penalty.l2[0] > SAFE_RATIO * size * heaviest:
-            self.rank = 0
-            return
+        resolved = rank == len(X) and self.triangle[-1, -1] ** 2 > SAFE_RATIO * size
+        self.least_l2 = 0 if resolved else SAFE_RATIO * size * heaviest if rank else np.inf
         reduced = np.empty(factor.shape)
         reduced[pivots - 1] = factor
-        self.penalty = Penalty(None, penalty.l2[self.p - self.rank :])
         spread = np.full(self.rank + loss.fit_intercept, (size / len(X)) ** 0.5 + 1)
         self.loss = LocalLoss(reduced, rows, np.zeros(self.rank), spread, loss.fit_intercept)
+
+    def reduce_penalty(self, penalty: Penalty) -> Penalty | None:
+        """None if so weak a penalty would let the Gram matrix's rounding move the optimum."""
+        safe = penalty.l2[0] >= self.least_l2
+        return Penalty(None, penalty.l2[self.p - self.rank :]) if safe else None
 
     def reduce(self, coef: np.ndarray) -> np.ndarray:
         scores = self.data.product(coef[:, : self.p].T)[self.basis]

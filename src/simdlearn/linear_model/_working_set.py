@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from .._matrix.logistic import Evaluation, LogisticLoss
-from ._curvature import reciprocal
+from .._matrix.logistic import Evaluation
+from ._curvature import Planner, reciprocal
 from ._descent import descend
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
 
@@ -14,14 +14,16 @@ from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least
 MIN_NEWCOMERS = 100
 # While features are still being found, a round closes only this share of the gap that they show.
 ROUND_SHARE = 1e-2
+# A gradient of this share of the L1 strength may soon exceed it, and is cheap to admit now.
+NEAR_THRESHOLD = 0.8
 
 
 def descend_on_working_sets(
-    loss: LogisticLoss, penalty: Penalty, point: Point, accuracy: float, trace: Trace
+    planner: Planner, penalty: Penalty, point: Point, accuracy: float, trace: Trace
 ) -> Solution:
     """As `descend`, but most passes read only a few of the features."""
     assert penalty.l1 is not None
-    p = loss.n_features
+    loss, p = planner.loss, planner.loss.n_features
     working = np.zeros(p, bool)
     finished = False
     while p > 4 * MIN_NEWCOMERS:
@@ -29,13 +31,12 @@ def descend_on_working_sets(
         curvature = point.sums.second_moment + penalty.l2
         gains = (least_gradient(point, penalty) ** 2 * reciprocal(curvature))[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
-        if finished and missed <= 2 * accuracy:
+        if finished and missed <= 10 * accuracy:
             return point.coef, Status.CONVERGED
         if trace.exhausted():
             return point.coef, Status.OUT_OF_ITERATIONS
-        # Features near the threshold are likely to cross it, and cheap to include now.
         pull = np.abs(point.gradient[:, :p]).max(axis=0) / penalty.l1[0]
-        candidates = np.flatnonzero((pull > 0.8) & ~in_use)
+        candidates = np.flatnonzero((pull > NEAR_THRESHOLD) & ~in_use)
         room = max(MIN_NEWCOMERS, min(p, loss.n_rows) // 20, int(in_use.sum()))
         crowded = np.count_nonzero(gains[candidates]) > room
         if len(candidates) > room:
@@ -53,10 +54,10 @@ def descend_on_working_sets(
         )
         start = Point(coef, point.value, gradient, Evaluation(point.sums.loss, *parts))
         wanted = (
-            max(accuracy, ROUND_SHARE * min(missed, 1)) if crowded or missed > 1e-3 else accuracy
+            max(accuracy, ROUND_SHARE * min(missed, 1)) if crowded or missed > 1e-4 else accuracy
         )
         coef, status = descend(
-            inner,
+            Planner(inner),
             penalty.of_terms(terms),
             start,
             wanted,
@@ -67,7 +68,7 @@ def descend_on_working_sets(
         if status is not Status.CONVERGED:
             return expand(coef), status
         point, finished = evaluate(loss, penalty, expand(coef), True), wanted == accuracy
-    return descend(loss, penalty, point, accuracy, trace)
+    return descend(planner, penalty, point, accuracy, trace)
 
 
 def _expand(coef: np.ndarray, terms: np.ndarray, n_terms: int) -> np.ndarray:
