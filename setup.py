@@ -33,6 +33,8 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 ISA_FLAGS = {"baseline": [], "avx2": AVX2, "avx512": AVX512} if X86 else {"baseline": []}
 KERNEL_FLAGS = ["-std=c++17", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-exceptions"]
 UNIX_FLAGS = ["-g0", "-fvisibility=hidden"]
+# Drops the kernels of a module that only shares their header's types.
+LINK_FLAGS = ["-pthread", "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"]
 # For sanitizers and debug symbols: given last, to the compiler and the linker.
 EXTRA_FLAGS = os.environ.get("SIMDLEARN_BUILD_FLAGS", "").split()
 
@@ -101,7 +103,7 @@ def extension(name: str, sources: list[Path]) -> Extension:
         + ([("Py_LIMITED_API", "0x030B0000")] if ABI3 else []),
         py_limited_api=ABI3,
         extra_compile_args=flags,
-        extra_link_args=[] if WINDOWS else ["-pthread", *EXTRA_FLAGS],
+        extra_link_args=[] if WINDOWS else LINK_FLAGS + EXTRA_FLAGS,
     )
 
 
