@@ -50,7 +50,7 @@ def two_newsgroup_halves() -> Data:
 
 def objective(X: Any, y: np.ndarray, settings: dict, coef: Any, intercept: Any) -> float:
     W, b = np.atleast_2d(coef).astype(float), np.ravel(intercept).astype(float)
-    scores = X @ W.T + b
+    scores = (X if sparse.issparse(X) else np.asarray(X, float)) @ W.T + b
     if len(W) == 1:
         scores = np.column_stack([np.zeros(len(y)), scores])
     own = scores[np.arange(len(y)), np.unique(y, return_inverse=True)[1]]

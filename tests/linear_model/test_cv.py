@@ -37,7 +37,7 @@ def test_every_fold_is_at_its_optimum(scoring, data):
     chosen = search.scores_.sum(axis=0)[int(2 * search.l1_ratio_), int(search.C_ > 1)]
     assert chosen == search.scores_.sum(axis=0).max()
     refit = LogisticRegression(C=search.C_, l1_ratio=search.l1_ratio_).fit(X, y, weights)
-    np.testing.assert_allclose(search.predict_proba(X), refit.predict_proba(X), atol=5e-3)
+    np.testing.assert_array_equal(search.coef_, refit.coef_)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

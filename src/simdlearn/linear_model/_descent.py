@@ -33,12 +33,14 @@ def descend(
 
     A `rough` answer is only a start for more work, so its estimate of the gap is not checked.
     """
-    return _Descent(planner, penalty, point, max(accuracy, ROUNDING)).run(trace, rough)
+    return _Descent(planner, penalty, point, accuracy).run(trace, rough)
 
 
 class _Descent:
     def __init__(self, planner: Planner, penalty: Penalty, point: Point, accuracy: float) -> None:
-        self.loss, self.penalty, self.point, self.accuracy = planner.loss, penalty, point, accuracy
+        self.loss, self.penalty, self.point = planner.loss, penalty, point
+        # The gradient can still improve once the objective shows nothing, but not be checked.
+        self.wanted, self.accuracy = accuracy, max(accuracy, ROUNDING)
         self.planner = planner
         self.secants = Secants(point.coef.size)
         self.values = [point.value]
@@ -63,7 +65,7 @@ class _Descent:
         while (status := self.settled_outright()) is None:
             step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
             gap = -slope / 2 / self.point.value
-            close = gap <= self.accuracy
+            close = gap <= self.wanted or last_gap <= gap <= self.accuracy
             if close and (trusted := rough or self.estimate_is_trusted()) is not None:
                 if trusted:
                     status = Status.CONVERGED

@@ -157,11 +157,12 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
             )
             best_C, best_ratio = np.divmod(best, len(ratios))
             C, l1_ratio = float(self.Cs_[best_C].mean()), float(ratios[best_ratio].mean())
-            terms = paths[np.arange(len(folds)), best_ratio, best_C].mean(axis=0)
-            coef = whole.start_from(terms[:, : X.shape[1]], terms[:, -1])
-            if self.refit:
-                coef, status = whole.solve(C, l1_ratio, coef, Trace(self.max_iter))
+            if self.refit:  # afresh, so that it is exactly LogisticRegression's answer
+                coef, status = whole.solve(C, l1_ratio, None, Trace(self.max_iter))
                 statuses.add(status)
+            else:
+                terms = paths[np.arange(len(folds)), best_ratio, best_C].mean(axis=0)
+                coef = whole.start_from(terms[:, : X.shape[1]], terms[:, -1])
         self.coef_, self.intercept_ = whole.attributes(coef, np.float64)
         self.C_, self.l1_ratio_, self.l1_ratios_ = C, l1_ratio, ratios
         self.coefs_paths_, self.scores_, self.n_iter_ = paths, scores, n_iter

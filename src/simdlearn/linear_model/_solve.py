@@ -45,14 +45,14 @@ class Solver:
         self, penalty: Penalty, start: np.ndarray | None, accuracy: float, trace: Trace
     ) -> Solution:
         """Reach a relative gap of about `accuracy`. Raises NotFiniteError."""
-        loss, accuracy = self.loss, max(accuracy, ROUNDING)
+        loss = self.loss
         local = self.local if penalty.l1 is None else None
         if local and self._is_small(local):
             self.small = self.small or SmallNewton(local)
             closer = max(min(accuracy, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
             start = null_model(loss) if start is None else start
             start, converged = self.small.minimise(penalty.l2, start, closer, trace)
-            if converged:
+            if converged and accuracy >= ROUNDING:
                 return start, Status.CONVERGED
         with serial_blas, np.errstate(all="ignore"):
             if local and is_wide(local):

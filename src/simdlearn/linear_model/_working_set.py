@@ -6,7 +6,7 @@ import numpy as np
 
 from .._matrix.logistic import Evaluation
 from ._curvature import Planner, reciprocal
-from ._descent import descend
+from ._descent import ROUNDING, descend
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
 
 # Features admitted at once: at least this many, as many as are in use, and a twentieth of all that
@@ -31,7 +31,7 @@ def descend_on_working_sets(
         curvature = point.sums.second_moment + penalty.l2
         gains = (least_gradient(point, penalty) ** 2 * reciprocal(curvature))[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
-        if finished and missed <= 10 * accuracy:
+        if finished and missed <= 10 * accuracy + ROUNDING:
             return point.coef, Status.CONVERGED
         if trace.exhausted():
             return point.coef, Status.OUT_OF_ITERATIONS
