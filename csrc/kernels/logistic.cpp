@@ -209,9 +209,11 @@ bool predict_tiles(Tile*, const Design& X, const LinearModel& model, Index first
 
 bool predict(const Design& X, const LinearModel& model, Index first, Index last, Output output,
              bool single, void* out, double* scratch) {
-    return with_tile_type<false>(X, [&](auto* type) {
+    auto run = [&](auto* type) {
         return predict_tiles(type, X, model, first, last, output, single, out, scratch);
-    });
+    };
+    if (model.coef) return with_tile_type<false>(X, run);
+    return X.single ? run((ScoreTile<float>*)nullptr) : run((ScoreTile<double>*)nullptr);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ struct LogisticKernels : Dispatched<LogisticKernels> {
     double (*accumulate)(const Design&, const LinearModel&, const Targets&, Index first, Index last,
                          const Sums&, double* scratch);
     // Writes those rows of `out`, whose type is Index for labels and otherwise as `single` says.
-    // Returns whether every score was finite.
+    // Without `coef`, X holds the scores and may be `out`. Returns whether all scores were finite.
     bool (*predict)(const Design&, const LinearModel&, Index first, Index last, Output, bool single,
                     void* out, double* scratch);
 };

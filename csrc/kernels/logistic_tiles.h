@@ -197,6 +197,28 @@ struct SparseTile {
             });
     }
 
+    // A loop over each short row would mispredict its end, so all the products come first.
+    static constexpr Index short_tile = 512;
+
+    void score_short_rows(const double* coef, double* z) const {
+        double products[short_tile + 2 * W];
+        const Index first = indptr[0], n = indptr[count] - first;
+        for (Index e = 0; e < n; ++e) products[e] = values[first + e] * coef[indices[first + e]];
+        store(products + n, V{}), store(products + n + W, V{});
+        for (Index i = 0; i < count; i += W) {
+            V sums[W] = {};
+            for (Index l = 0; l < min<Index>(W, count - i); ++l) {
+                const double* from = products + (indptr[i + l] - first);
+                V left = double(indptr[i + l + 1] - indptr[i + l]) - lane_numbers<double>();
+                do {
+                    sums[l] += (left > 0 ? load(from) : V{}) + (left > W ? load(from + W) : V{});
+                    from += 2 * W, left -= 2 * W;
+                } while (left[0] > 0);
+            }
+            store(z + i, load(z + i) + sum_each(sums));
+        }
+    }
+
     // A table with many scores outgrows the caches, and its rows are read in no order.
     template <int n_vectors>
     SIMD_INLINE void fetch_ahead(const double* table, Index e, Index K) const {
@@ -206,6 +228,7 @@ struct SparseTile {
 
     void score(const LinearModel& model, Lines<double> z) const {
         const Index K = model.n_scores;
+        if (K == 1 && indptr[count] - indptr[0] <= short_tile) return score_short_rows(model.coef, z[0]);
         if (K == 1) {
             for (Index i = 0; i < count; ++i) {
                 double sums[4] = {};
@@ -259,6 +282,23 @@ struct SparseTile {
                 for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) + x * factors[v]);
             }
         });
+    }
+};
+
+// Rows that are scores already, from a product that was better done elsewhere.
+template <class T>
+struct ScoreTile {
+    const T* values;
+    Index count;
+
+    ScoreTile(const Design& X, Index first, Index count)
+        : values(static_cast<const T*>(X.values) + first * X.n_features), count(count) {}
+
+    static Index height(const Design& X, Index) { return X.n_features > 4 ? 16 : 256; }
+
+    void score(const LinearModel& model, Lines<double> z) const {
+        for (Index k = 0; k < model.n_scores; ++k)
+            for (Index i = 0; i < count; ++i) z[k][i] = values[i * model.n_scores + k];
     }
 };
 

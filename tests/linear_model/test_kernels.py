@@ -69,9 +69,10 @@ def test_sums(isa, case, weighted, fit_intercept):
         np.testing.assert_allclose(loss.hessian(coef, n, True)[0], H, atol=1e-8)
 
 
-@given(cases())
-def test_predictions(isa, case):
+@given(cases(), st.booleans())
+def test_predictions(isa, case, as_csc):
     _, X, stored, coef, n_classes = case
+    stored = sparse.csc_array(stored) if as_csc else stored
     model = LogisticRegression()
     model.coef_, model.intercept_ = coef[:, :-1], coef[:, -1]
     model.classes_, model.n_features_in_ = np.arange(n_classes), X.shape[1]

@@ -75,15 +75,20 @@ class LogisticLoss(ABC):
         return None
 
 
-def readable(X: Any) -> Any:
-    """What `check_matrix` gave, as CSR or as an array with a contiguous axis, of native floats."""
+def is_readable(X: Any) -> bool:
+    """Whether X is CSR, or an array with a contiguous axis, of native floats."""
+    if X.dtype.char not in "fd" or not X.dtype.isnative:
+        return False
     if isinstance(X, np.ndarray):
-        size = X.itemsize
-        if X.dtype.char in "fd" and X.dtype.isnative and X.flags.aligned and size in X.strides:
-            return X
-    elif X.format != "csr":
-        return readable(X.tocsr())
-    elif X.dtype.char in "fd" and X.dtype.isnative and X.data.flags.aligned:
+        return X.flags.aligned and X.itemsize in X.strides
+    return X.format == "csr" and X.data.flags.aligned
+
+
+def readable(X: Any) -> Any:
+    """What `check_matrix` gave, converted if the fused pass cannot read it in place."""
+    if not isinstance(X, np.ndarray):
+        X = X.tocsr()
+    if is_readable(X):
         return X
     dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
     with np.errstate(over="ignore"):

@@ -4,7 +4,8 @@ cimport numpy as cnp
 
 from simdlearn._core.runtime cimport Index, ceil_div, parallel_for, thread_count
 from simdlearn._matrix.logistic_pass cimport (
-    Design, LinearModel, Output, describe, doubles, logistic_kernels, max_tile_rows, new_doubles
+    Design, LinearModel, Output, Storage, describe, doubles, logistic_kernels, max_tile_rows,
+    new_doubles,
 )
 
 cnp.import_array()
@@ -26,7 +27,7 @@ cdef struct Job:
     LinearModel model
     Output output
     bint single, finite
-    Index task_rows, seat_size
+    Index n_stored, task_rows, seat_size
     void* out
     double* scratch
 
@@ -41,37 +42,45 @@ cdef void predict_task(void* context, Index task, int seat) noexcept nogil:
         job.finite = False
 
 
-def predict(X, coef, intercept, int output):
-    """Return the `output` for a readable X, or None if a score is not finite."""
+def predict(X, coef, intercept, int output, bint single):
+    """Return the `output`, or None if a score is not finite. The shapes must agree."""
     cdef Job job
-    cdef Index n_stored = describe(X, &job.design), n = job.design.n_rows
-    cdef Index p = job.design.n_features
-    job.single = (
-        job.design.single and cnp.PyArray_Check(coef) and cnp.PyArray_TYPE(coef) == cnp.NPY_FLOAT
-    )
+    job.n_stored = describe(X, &job.design)
+    job.single = single
     cdef int order = cnp.NPY_ARRAY_IN_ARRAY if cnp.PyArray_Check(X) else cnp.NPY_ARRAY_IN_FARRAY
     cdef cnp.ndarray table = cnp.PyArray_FROM_OTF(coef, cnp.NPY_DOUBLE, order)
     cdef cnp.ndarray offsets = cnp.PyArray_FROM_OTF(
         intercept, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY
     )
-    cdef Index K = cnp.PyArray_SIZE(offsets)
-    if table.ndim != 2 or table.shape[0] != K or table.shape[1] != p or K == 0:
-        raise ValueError(
-            f"coef_ of shape {(<object>table).shape} and intercept_ of shape "
-            f"{(<object>offsets).shape} do not fit each other, or X with {p} features."
-        )
-    job.model = LinearModel(K, doubles(table), doubles(offsets))
+    job.model = LinearModel(table.shape[0], doubles(table), doubles(offsets))
+    return run(&job, output, None)
 
+
+def predict_from_scores(cnp.ndarray scores, int output):
+    """The same, from a C-contiguous array of scores, which it may overwrite."""
+    cdef Job job
+    job.n_stored = describe(scores, &job.design) // scores.shape[1]
+    cdef cnp.ndarray zeros = cnp.PyArray_ZEROS(1, &scores.shape[1], cnp.NPY_DOUBLE, False)
+    job.single, job.design.storage = job.design.single, Storage.by_rows
+    job.model.n_scores, job.model.intercept = scores.shape[1], doubles(zeros)
+    job.model.coef = NULL
+    return run(&job, output, scores if scores.shape[1] > 1 and output != LABELS else None)
+
+
+cdef object run(Job* job, int output, cnp.ndarray out):
+    cdef Index n = job.design.n_rows, K = job.model.n_scores
     cdef cnp.npy_intp[2] shape = [n, max(K, 2)]
     cdef bint flat = output == LABELS or (output == SCORES and K == 1)
     cdef int dtype = (
         cnp.NPY_INTP if output == LABELS else cnp.NPY_FLOAT if job.single else cnp.NPY_DOUBLE
     )
-    cdef cnp.ndarray out = cnp.PyArray_EMPTY(1 if flat else 2, shape, dtype, False)
+    if out is None:
+        out = cnp.PyArray_EMPTY(1 if flat else 2, shape, dtype, False)
     job.out, job.output, job.finite = cnp.PyArray_DATA(out), <Output>output, True
 
-    cdef Index n_tasks = max(min((n_stored + LINK_WORK * n) * K // TASK_WORK, <Index>MAX_TASKS), 1)
-    cdef Index unit = 256 if cnp.PyArray_Check(X) and X.strides[0] < X.strides[1] else 16
+    cdef Index work = (job.n_stored + LINK_WORK * n) * K
+    cdef Index n_tasks = max(min(work // TASK_WORK, <Index>MAX_TASKS), 1)
+    cdef Index unit = 256 if job.design.storage == Storage.by_columns else 16
     job.task_rows = min(unit * ceil_div(n, unit * n_tasks), 16 * ceil_div(n, 16))
     n_tasks = ceil_div(n, job.task_rows)
     job.seat_size = max(K, 2) * min(job.task_rows, max_tile_rows)
@@ -79,8 +88,8 @@ def predict(X, coef, intercept, int output):
     cdef cnp.ndarray scratch = new_doubles(n_threads * job.seat_size)
     job.scratch, job.design.shift = doubles(scratch), <double*>NULL
     if n_tasks == 1:
-        predict_task(&job, 0, 0)
+        predict_task(job, 0, 0)
     else:
         with nogil:
-            parallel_for(predict_task, &job, n_tasks, n_threads)
+            parallel_for(predict_task, job, n_tasks, n_threads)
     return out if job.finite else None

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.validation import check_matrix, refuse_non_finite
 from .._matrix import logistic_predict
-from .._matrix.logistic import readable
+from .._matrix.logistic_output import linear_output
 from ._inference import summarise
 from ._problem import Problem
 from ._summary import Summary
@@ -36,13 +36,18 @@ class LogisticClassifier:
         X = check_matrix(X, self)
         if type(coef) is not np.ndarray or coef.ndim != 2:
             coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef)
-        if type(intercept) is not np.ndarray and np.ndim(intercept) == 0:
-            intercept = np.full(len(coef), intercept)
+        if type(intercept) is not np.ndarray or intercept.ndim != 1:
+            intercept = np.ravel(intercept) if np.ndim(intercept) else np.full(len(coef), intercept)
+        if coef.shape != (len(intercept), X.shape[1]) or not len(coef):
+            raise ValueError(
+                f"coef_ of shape {coef.shape} and intercept_ of shape {intercept.shape} do not fit "
+                f"each other, or X with {X.shape[1]} features."
+            )
         if output != logistic_predict.SCORES and max(len(coef), 2) != len(self.classes_):
             raise ValueError(
                 f"coef_ of shape {coef.shape} does not fit {len(self.classes_)} classes."
             )
-        result = logistic_predict.predict(readable(X), coef, intercept, output)
+        result = linear_output(X, coef, intercept, output)
         if result is None:
             if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
                 raise ValueError("coef_ or intercept_ contains NaN or infinity.")
