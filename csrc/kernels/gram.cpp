@@ -88,15 +88,19 @@ double pack_block(const Source& Z, Index index, char* packed, double* sums) {
     else return pack(Z, block, to, dither<T>(index), sums), 0;
 }
 
+// An integer product needs a register of its own before it is added, and AVX2 has none to spare.
+template <class T>
+constexpr int gram_tile_rows = is_integer<T> && tile_rows == 4 ? 2 : tile_rows;
+
 template <class T, int vectors>
 __attribute__((noinline)) void add_tile(const T* A, const T* B, Index depth, double weight, double* G,
                                         Index stride, Prefetcher& shared) {
-    Vec<T> sums[tile_rows][vectors] = {};
+    Vec<T> sums[gram_tile_rows<T>][vectors] = {};
     Prefetcher prefetch = shared;
     multiply_tile(sums, A, 1, tile_columns<T>, B, tile_columns<T>, depth, prefetch);
     shared = prefetch;
 #pragma GCC unroll 8
-    for (int i = 0; i < tile_rows; ++i)
+    for (int i = 0; i < gram_tile_rows<T>; ++i)
 #pragma GCC unroll 8
         for (int v = 0; v < vectors; ++v) {
             double* to = G + i * stride + v * lanes<T>;
@@ -127,8 +131,8 @@ void add_panels(const Source& Z, Index index, const char* packed, Index i, Index
     const Index n_diagonal = sizeof(T) == 4 && !is_integer<T> && i == j ? width : 0;
     double before[width];
     for (Index c = 0; c < n_diagonal; ++c) before[c] = G[(i * width + c) * (stride + 1)];
-    for (Index row = i * width; row < min((i + 1) * width, Z.n_columns); row += tile_rows)
-        with_tile_width<T>(min(row + tile_rows, Z.n_columns) - j * width, [&](auto vectors) {
+    for (Index row = i * width; row < min((i + 1) * width, Z.n_columns); row += gram_tile_rows<T>)
+        with_tile_width<T>(min(row + gram_tile_rows<T>, Z.n_columns) - j * width, [&](auto vectors) {
             add_tile<T, vectors.value>(from.at(0, row), from.at(0, j * width), depth, weight,
                                        G + row * stride + j * width, stride, prefetch);
         });
