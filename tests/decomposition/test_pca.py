@@ -85,6 +85,11 @@ def test_mle_agrees_with_the_evidence_summed_pair_by_pair(rng):
         )
 
 
+def test_a_share_that_is_met_exactly_needs_one_more_component(X):
+    shares = PCA().fit(X).explained_variance_ratio_.cumsum()[:-1]
+    assert [PCA(share).fit(X).n_components_ for share in shares] == [2, 3, 4, 5, 6, 7]
+
+
 def read_only(X):
     X = X.copy()
     X.flags.writeable = False

@@ -13,6 +13,8 @@ from ._symmetric import DIRECT_RANGE, SMALL, graded_eigh, leading_eigh, matmul
 
 # The relative accuracy under which a float64 Gram matrix is not good enough.
 GRAM_TOLERANCE = 1e-7
+# A share of the variance must be exceeded by more than rounding, or ties would fall either way.
+TIE = 1e-13
 # A variance under this share of its own columns' variances is the rounding of a zero.
 ZERO_VARIANCE = 1e-26
 # Each rotation resolves about 15 more orders of magnitude.
@@ -39,7 +41,7 @@ class Request(NamedTuple):
     def wanted(self, total: float) -> Wanted:
         if self.share is None:
             return Wanted(self.limit)
-        return Wanted(self.limit, self.share * total) if total > 0 else Wanted(1)
+        return Wanted(self.limit, self.share * total * (1 + TIE)) if total > 0 else Wanted(1)
 
     def short_side(self, Z: Matrix) -> Matrix:
         return Z.T if self.wide else Z
