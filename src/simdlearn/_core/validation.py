@@ -12,6 +12,8 @@ REAL_KINDS = "biuf"
 # `to_numpy` makes Python objects of a frame with mixed types. Beyond this many cells, that is
 # first tried on one row.
 SMALL_FRAME_CELLS = 20_000
+# What cannot work on blocks computes a Dask collection of up to this size, and refuses a larger.
+MAX_COMPUTED_BYTES = 2**28
 
 
 def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
@@ -24,6 +26,8 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
     array, names = _plain_array(X)
     if array is not None and (estimator is None or _settle_columns(estimator, array, names, reset)):
         return array
+    if is_dask(X):
+        return _small_collection(check_blocks(X, estimator, reset=reset))
     if sparse.issparse(X):
         X = _canonical_sparse(X)
         plain = X.dtype.kind in REAL_KINDS and min(X.shape) > 0
@@ -43,6 +47,29 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
     return X
 
 
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith("dask.")
+
+
+def check_blocks(X: Any, estimator: Any = None, *companions: Any, reset: bool = False) -> Any:
+    """As `check_matrix`, but return a Dask collection as `RowBlocks`, without computing it."""
+    from .blocks import RowBlocks
+
+    blocks = RowBlocks(X, *companions)
+    check_matrix(blocks.example, estimator, reset=reset)
+    return blocks
+
+
+def _small_collection(blocks: Any) -> Any:
+    if blocks.nbytes > MAX_COMPUTED_BYTES:
+        raise TypeError(
+            f"This method does not work on Dask blocks, and X holds {blocks.nbytes / 1e9:,.1f} GB. "
+            "Pass X.compute() if that fits in memory, or else a sample. LogisticRegression and "
+            "PCA fit Dask collections of any size."
+        )
+    return check_matrix(blocks.gather())
+
+
 def result_dtype(X: Any) -> type[np.floating]:
     """As in scikit-learn, float32 input gives float32 results and all else float64."""
     return np.float32 if X.dtype.char == "f" else np.float64
@@ -50,7 +77,7 @@ def result_dtype(X: Any) -> type[np.floating]:
 
 def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
     """Raise the error for a pass over X that did not come out finite."""
-    values = X.data if sparse.issparse(X) else X
+    values = X.data if sparse.issparse(X) else X if isinstance(X, np.ndarray) else X.extremes()
     with np.errstate(all="ignore"):
         extremes = np.array([values.min(initial=0), values.max(initial=0)], dtype=np.float64)
         assert_all_finite(extremes, estimator_name=estimator_name, input_name="X")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from . import dense_product
 from .base import Matrix, Moments, NotFiniteError
@@ -13,8 +14,14 @@ __all__ = ["DenseMatrix", "Matrix", "Moments", "NotFiniteError", "SparseMatrix",
 
 
 def as_matrix(X: Any) -> Matrix:
-    """Wrap what `check_matrix` returned."""
-    return DenseMatrix(X) if isinstance(X, np.ndarray) else SparseMatrix(X)
+    """Wrap what `check_matrix` or `check_blocks` returned."""
+    if isinstance(X, np.ndarray):
+        return DenseMatrix(X)
+    if issparse(X):
+        return SparseMatrix(X)
+    from .distributed.matrix import BlockMatrix
+
+    return BlockMatrix(X)
 
 
 def affine_map(

@@ -66,6 +66,9 @@ class LogisticLoss(ABC):
     def hessian_cost(self, coupled: bool) -> tuple[float, float]:
         """Likewise for `hessian`: a fixed part, and a part for each sampled row."""
 
+    def expect_hessian(self, n_rows: int, coupled: bool) -> None:  # noqa: B027
+        """Notice that the next `evaluate` with moments will be followed by this `hessian`."""
+
     def of_features(self, features: np.ndarray) -> "LogisticLoss | None":
         """The loss with only these features, if that is cheaper to evaluate."""
         return None
@@ -147,7 +150,7 @@ class LocalLoss(LogisticLoss):
         probes = probe_rows(X.shape[0], rows.weights)
         if isinstance(X, np.ndarray):
             return cls(X, rows, *usual_values(X, probes, fit_intercept, centre), fit_intercept)
-        return cls(*_centre_sparse(X, rows, probes, fit_intercept, centre), fit_intercept)
+        return cls(*centre_sparse(X, rows, probes, fit_intercept, centre), fit_intercept)
 
     @cached_property
     def smallest_weight(self) -> float:  # type: ignore[override]
@@ -230,7 +233,7 @@ class LocalLoss(LogisticLoss):
         return LocalLoss(X, self.rows.subset(part), self.shift, self.spread, self.fit_intercept)
 
 
-def _centre_sparse(
+def centre_sparse(
     X: Any, rows: Rows, probes: np.ndarray, fit_intercept: bool, centre: bool
 ) -> tuple[Any, Rows, np.ndarray, np.ndarray]:
     """Centre only columns that are far from zero in every row, such as timestamps."""

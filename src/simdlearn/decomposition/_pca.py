@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.decomposition import PCA as _ScikitPCA
 
 from .._core.fitting import fit_method
-from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._core.lazy import by_blocks, record_passes
+from .._core.validation import check_blocks, check_matrix, is_dask, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes
 from ._solver import FULL_PRECISION, principal_axes
@@ -55,6 +56,8 @@ class PCA(LinearModel, _ScikitPCA):
         The mean of the `min(n_samples, n_features) - n_components` variances left out.
     n_components_ : int
     n_samples_ : int
+    n_passes_ : int
+        Only for Dask input: how many times the fit read it.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X had string column names.
@@ -106,7 +109,8 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         self
         """
-        self._fit_checked(check_matrix(X, self, reset=True))
+        check: Any = check_blocks if is_dask(X) else check_matrix
+        self._fit_checked(check(X, self, reset=True))
         return self
 
     @fit_method
@@ -122,6 +126,8 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         ndarray of shape (n_samples, n_components)
         """
+        if is_dask(X):
+            return self.fit(X).transform(X)
         checked = check_matrix(X, self, reset=True)
         self._fit_checked(checked)
         return self._project(checked, X)
@@ -150,7 +156,9 @@ class PCA(LinearModel, _ScikitPCA):
         self.__dict__.update(fitted_attributes(axes, n, dtype))
         self.mean_ = axes.mean.astype(dtype, copy=False)
         self.n_samples_, self.n_components_ = n, len(axes.squares)
+        record_passes(self, X)
 
+    @by_blocks
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-density under the Gaussian of `mean_` and `get_covariance()`.
 

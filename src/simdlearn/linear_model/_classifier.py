@@ -8,7 +8,8 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.validation import check_matrix, refuse_non_finite
+from .._core.lazy import by_blocks
+from .._core.validation import check_matrix, is_dask, refuse_non_finite
 from .._matrix import logistic_predict
 from .._matrix.logistic_output import linear_output
 from ._inference import summarise
@@ -54,6 +55,7 @@ class LogisticClassifier:
             refuse_non_finite(X, type(self).__name__)
         return result
 
+    @by_blocks
     def decision_function(self, X: Any) -> np.ndarray:
         """The score `X @ coef_.T + intercept_` of each row.
 
@@ -68,6 +70,7 @@ class LogisticClassifier:
         """
         return self._predict(X, logistic_predict.SCORES)
 
+    @by_blocks
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row.
 
@@ -82,6 +85,7 @@ class LogisticClassifier:
         labels = self._predict(X, logistic_predict.LABELS)
         return np.asarray(self.classes_).take(labels)
 
+    @by_blocks
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`.
 
@@ -95,6 +99,7 @@ class LogisticClassifier:
         """
         return self._predict(X, logistic_predict.PROBABILITIES)
 
+    @by_blocks
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of each class's probability, finite however small that is.
 
@@ -109,6 +114,11 @@ class LogisticClassifier:
         return self._predict(X, logistic_predict.LOG_PROBABILITIES)
 
     def _accuracy(self, X: Any, y: Any, sample_weight: Any) -> float:
+        if is_dask(X):
+            from ._blocks import block_accuracy
+
+            check_is_fitted(self, "coef_")
+            return block_accuracy(self, X, y, sample_weight)
         predicted = self.predict(X)
         truth = np.asarray(y) if isinstance(getattr(y, "dtype", None), np.dtype) else None
         if truth is not None and truth.shape == predicted.shape:

@@ -181,8 +181,13 @@ class Planner:
         plan = plan or self._dense_plan(n_scores == 1, MIN_ROWS_PER_TERM * n_terms, budget)
         return plan or Plan(0, False, self.step_cost)
 
-    def _budget(self) -> float:
-        return max(self.SHARE * self.spent, self.step_cost + 3 * STEP_COST)
+    def _budget(self, n_steps: int = 0) -> float:
+        spent = self.spent + n_steps * self.step_cost
+        return max(self.SHARE * spent, self.step_cost + 3 * STEP_COST)
+
+    def announce(self, n_steps: int) -> None:
+        """Tell the loss what `build` will ask of it after this many more steps."""
+        self.loss.expect_hessian(*self._best_plan(self._budget(n_steps))[:2])
 
     def count_step(self) -> None:
         self.spent += self.step_cost

@@ -81,6 +81,8 @@ class _Descent:
             )
             last = gap * min(shrinkage or FAST, 1) <= 2 * self.accuracy
             moments = refresh or (last and not isinstance(self.curvature, Diagonal))
+            if refresh:
+                self.planner.announce(1)
             found = self.search_line(step, slope, moments) if slope < 0 else None
             if found is None:
                 if self.fresh and not self.secants and not self.planner.insist_on_better():

@@ -11,9 +11,10 @@ from sklearn.linear_model._logistic import LogisticRegression as ScikitLearnLogi
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .._core.fitting import fit_method
+from .._core.lazy import record_passes
 from .._core.progress import SILENT, Progress
 from .._core.threads import limit_threads
-from .._core.validation import check_matrix, result_dtype
+from .._core.validation import check_matrix, is_dask, result_dtype
 from ._callbacks import Reporter
 from ._classifier import LogisticClassifier
 from ._objective import Status, Trace
@@ -71,6 +72,8 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     n_iter_ : ndarray of shape (1,)
     loss_curve_ : ndarray of shape (n_iter_[0],)
         After each iteration, the mean cross-entropy plus the penalty on that scale.
+    n_passes_ : int
+        Only for Dask input: how many times the fit read it.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had string column names.
@@ -141,22 +144,29 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         self
         """
         self._warn_of_ignored_settings()
-        X = check_matrix(X, self, reset=True)
-        classes, rows = encode_targets(y, X.shape[0], type(self).__name__)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        rows = weigh(rows, classes, weights, self.class_weight)
-        self.classes_ = classes
         with limit_threads(self.n_jobs):
-            problem, start = Problem(self, X, rows), None
+            if on_blocks := is_dask(X):
+                from ._blocks import BlockProblem
+
+                problem: Any = BlockProblem(self, X, y, sample_weight)
+                self.classes_, start, weights = problem.classes, problem.start, sample_weight
+            else:
+                X = check_matrix(X, self, reset=True)
+                self.classes_, rows = encode_targets(y, X.shape[0], type(self).__name__)
+                weights = check_sample_weight(sample_weight, X.shape[0])
+                rows = weigh(rows, self.classes_, weights, self.class_weight)
+                problem, start = Problem(self, X, rows), None
             if self.warm_start and hasattr(self, "coef_"):
                 start = problem.start_from(self.coef_, self.intercept_)
             if self.verbose or hasattr(self, "_skl_callbacks"):
                 metadata = None if weights is None else {"sample_weight": weights}
-                data = {"X": X, "y": classes[rows.labels], "metadata": metadata}
+                y = y if on_blocks else self.classes_[rows.labels]
+                data = {"X": X, "y": y, "metadata": metadata}
                 status = self._solve_observed(problem, start, data)
             else:
                 with SILENT.phase("optimise"):
                     _, status = self._solve(problem, start, Trace(self.max_iter))
+        record_passes(self, problem.X)
         warn_unless_converged(status, self)
         return self
 

@@ -44,8 +44,11 @@ class Problem:
             )
         fit_intercept = bool(settings.fit_intercept)
         centre = fit_intercept and settings.solver not in ("liblinear", "gd")
-        self.loss: LogisticLoss = LocalLoss.of(X, rows, fit_intercept, centre)
+        self.loss = self._make_loss(rows, fit_intercept, centre)
         self.solver = Solver(self.loss, path)
+
+    def _make_loss(self, rows: Rows, fit_intercept: bool, centre: bool) -> LogisticLoss:
+        return LocalLoss.of(self.X, rows, fit_intercept, centre)
 
     def penalty(self, C: float, l1_ratio: float) -> Penalty:
         """The objective is divided by C, so that the loss is the same at every strength."""

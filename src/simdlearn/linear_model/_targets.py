@@ -19,12 +19,12 @@ SAMPLE_SIZE = 1000
 def encode_targets(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray, Rows]:
     """The sorted classes, and the unweighted rows."""
     if type(y) is not np.ndarray or y.ndim != 1:
-        y = _as_vector(y, estimator_name)
+        y = as_vector(y, estimator_name)
     if len(y) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {[n_rows, len(y)]}"
         )
-    classes, labels, counts = number_whole_labels(y) or _number_any_labels(y)
+    classes, rows = number_labels(y)
     if n_rows > FEW_ROWS and 2 * len(classes) > n_rows:
         check_classification_targets(y)
     if len(classes) < 2:
@@ -32,6 +32,11 @@ def encode_targets(y: Any, n_rows: int, estimator_name: str) -> tuple[np.ndarray
             "This solver needs samples of at least 2 classes in the data, "
             f"but the data contains only one class: {classes[0]!r}"
         )
+    return classes, rows
+
+
+def number_labels(y: np.ndarray) -> tuple[np.ndarray, Rows]:
+    classes, labels, counts = number_whole_labels(y) or _number_any_labels(y)
     return classes, Rows(labels, None, counts)
 
 
@@ -42,7 +47,7 @@ def encode_known_targets(y: Any, n_rows: int, classes: np.ndarray) -> Rows:
     return rows
 
 
-def _as_vector(y: Any, estimator_name: str) -> np.ndarray:
+def as_vector(y: Any, estimator_name: str) -> np.ndarray:
     if y is None:
         raise ValueError(
             f"This {estimator_name} estimator requires y to be passed, but the target y is None."

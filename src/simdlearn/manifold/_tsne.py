@@ -12,9 +12,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.fitting import check_parameters, fit_method
+from .._core.lazy import computed, map_blocks
 from .._core.progress import Progress
 from .._core.threads import limit_threads, serial_blas
-from .._core.validation import check_matrix
+from .._core.validation import check_matrix, is_dask
 from .initial import INITIAL_SPREAD
 from .optimizer import Optimizer, Stopping
 from .pair_forces import Layout
@@ -173,12 +174,15 @@ class TSNE(manifold.TSNE):
         ``metric="precomputed"``, X holds distances to the training rows.
         """
         check_is_fitted(self, "embedding_")
+        if is_dask(X):
+            return map_blocks(self, TSNE.transform, X, like=np.float32(self.embedding_))
         X = check_matrix(X, self)
         with limit_threads(self.n_jobs), serial_blas:
             return place_rows(self, X)
 
     def _fit_each(self, models: list[Self], given: Any) -> None:
-        X = check_matrix(given, models[0], reset=True)
+        advice = "Fit a sample, as in fit(X[::1000]); transform(X) then places all rows, lazily."
+        X = computed(given, models[0], advice)
         scales = [model._checked_perplexities(X.shape[0]) for model in models]
         start = self._checked_start(X.shape[0])
         settings = Settings(

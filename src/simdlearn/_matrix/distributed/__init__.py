@@ -1,0 +1,5 @@
+"""The solvers' operations on Dask collections.
+
+Each one runs the in-memory operation on every block of rows, and merges the small results in a
+tree. The solvers cannot tell the difference, and run where `fit` was called.
+"""

@@ -1,0 +1,96 @@
+"""The first pass over labelled blocks: their classes, their cost, and a sample of their rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.blocks import stack_rows
+from ..logistic import LocalLoss, Rows, centre_sparse, readable
+from ..logistic_sampling import usual_values
+
+# A sample with this many rows for each unknown saves about three passes. Fewer than the second
+# figure save none, and then the least that shows each column's usual value is drawn instead.
+ROWS_PER_UNKNOWN, USEFUL_ROWS_PER_UNKNOWN, LEAST_ROWS = 300, 40, 64
+# The sample comes together on one worker, which must have room for a few copies of it.
+MAX_SAMPLE_VALUES = 2**22
+
+# (y, sample_weight, n_rows) -> the classes in a block, and its rows as numbered among those
+Labeller = Callable[[Any, Any, int], tuple[np.ndarray, Rows]]
+
+
+class Costs(NamedTuple):
+    """Guesses at nanoseconds, summed over blocks. Hessians' are indexed by `coupled`."""
+
+    of_pass: float
+    hessian_fixed: np.ndarray
+    hessian_of_all_rows: np.ndarray
+
+
+class Survey(NamedTuple):
+    n_rows: int
+    n_stored: int
+    classes: np.ndarray
+    class_totals: np.ndarray  # of the sample weights
+    smallest_weight: float
+    costs: Costs
+    samples: list[tuple[Any, np.ndarray, np.ndarray]]  # X, y, and weights that stand for all rows
+
+    def merged(self, other: "Survey") -> "Survey":
+        classes, places = np.unique(np.append(self.classes, other.classes), return_inverse=True)
+        return Survey(
+            self.n_rows + other.n_rows,
+            self.n_stored + other.n_stored,
+            classes,
+            np.bincount(places, np.append(self.class_totals, other.class_totals)),
+            min(self.smallest_weight, other.smallest_weight),
+            Costs(*(ours + theirs for ours, theirs in zip(self.costs, other.costs, strict=True))),
+            self.samples + other.samples,
+        )
+
+    def sample(self, class_factors: np.ndarray) -> tuple[Any, Rows]:
+        blocks, y, weights = zip(*self.samples, strict=True)
+        labels = np.searchsorted(self.classes, np.concatenate(y)).astype(np.int32)
+        rows = Rows(labels, None, self.class_totals)
+        X = readable(stack_rows(list(blocks)))
+        return X, rows.reweighted(np.concatenate(weights) * class_factors[labels])
+
+
+def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any) -> Survey:
+    X, (n_rows, n_features) = readable(X), X.shape
+    classes, rows = labeller(y, sample_weight, n_rows)
+    loss = LocalLoss(X, rows, np.zeros(n_features), np.ones(n_features + 1), True)
+    fixed, per_row = np.transpose([loss.hessian_cost(False), loss.hessian_cost(True)])
+    costs = Costs(loss.pass_cost(), fixed, per_row * n_rows)
+
+    n_unknowns = loss.n_scores * loss.n_terms
+    n_wanted = min(ROWS_PER_UNKNOWN * n_unknowns, MAX_SAMPLE_VALUES * n_rows / (loss.n_stored + 1))
+    if n_wanted < USEFUL_ROWS_PER_UNKNOWN * n_unknowns:
+        n_wanted = LEAST_ROWS
+    # A row of weight zero may hold anything.
+    counted = None if rows.weights is None else np.flatnonzero(rows.weights)
+    n_counted = n_rows if counted is None else len(counted)
+    picks = _scattered(n_counted, int(n_wanted / n_blocks) + 1)
+    picks = picks if counted is None else counted[picks]
+    weights = np.full(len(picks), n_counted / max(len(picks), 1))
+    if rows.weights is not None:
+        weights *= rows.weights[picks]
+    sample = X[picks], classes[rows.labels[picks]], weights
+    totals = rows.class_totals
+    return Survey(n_rows, loss.n_stored, classes, totals, loss.smallest_weight, costs, [sample])
+
+
+def usual_terms(probes: Any, fit_intercept: bool, centre: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and spread for all blocks, from the rows that `probe_rows` chose."""
+    every = np.arange(probes.shape[0])
+    if isinstance(probes, np.ndarray):
+        return usual_values(probes, every, fit_intercept, centre)
+    return centre_sparse(probes, None, every, fit_intercept, centre)[2:]  # type: ignore[arg-type]
+
+
+def _scattered(n: int, n_wanted: int) -> np.ndarray:
+    """One number from each of `n_wanted` runs below n, out of step with any cycle in the data."""
+    if n_wanted >= n:
+        return np.arange(n)
+    edges = np.arange(n_wanted + 1) * n // n_wanted
+    return np.random.default_rng(n).integers(edges[:-1], edges[1:])
