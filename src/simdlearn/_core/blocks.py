@@ -53,7 +53,9 @@ class RowBlocks:
         self.n_columns = self.example.shape[1]
         lazy = [self._spread(part) if np.ndim(part) else part for part in companions]
         self._graph, (self._keys, *keys) = _graph_and_keys([X, *filter(is_dask, lazy)])
-        self._companions = [(part, keys.pop(0) if is_dask(part) else None) for part in lazy]
+        self._companions: list[tuple] = [
+            (part, keys.pop(0) if is_dask(part) else None) for part in lazy
+        ]
         self._pair_rows(measure=False)
 
     def _spread(self, vector: Any) -> Any:
@@ -81,7 +83,8 @@ class RowBlocks:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: {totals}"
             )
-        columns, theirs = [], iter(lengths[1:])
+        columns: list[list] = []
+        theirs = iter(lengths[1:])
         for part, keys in self._companions:
             if keys is None:
                 columns.append([DataNode(None, part)] * len(self._keys))

@@ -118,5 +118,6 @@ def _sample_optimum(model: Any, X: Any, rows: Rows) -> tuple[np.ndarray, np.ndar
     settings = copy(model)
     settings.tol = SAMPLE_ACCURACY**0.5
     problem = Problem(settings, X, rows)
-    coef, status = problem.solve(*model._strength(), None, Trace(SAMPLE_ITERATIONS))
+    C, l1_ratio = model._strength()
+    coef, status = problem.solve(C, l1_ratio, None, Trace(SAMPLE_ITERATIONS))
     return problem.attributes(coef, np.float64) if status is Status.CONVERGED else None

@@ -175,7 +175,7 @@ class TSNE(manifold.TSNE):
         """
         check_is_fitted(self, "embedding_")
         if is_dask(X):
-            return map_blocks(self, TSNE.transform, X, like=np.float32(self.embedding_))
+            return map_blocks(self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32))
         X = check_matrix(X, self)
         with limit_threads(self.n_jobs), serial_blas:
             return place_rows(self, X)

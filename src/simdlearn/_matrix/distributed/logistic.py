@@ -1,6 +1,7 @@
 """The cross-entropy of labelled blocks of rows."""
 
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,4 +118,4 @@ def _evaluate(
 
 
 def _add(one: list, other: list) -> list:
-    return [ours + theirs for ours, theirs in zip(one, other, strict=True)]
+    return list(map(add, one, other))

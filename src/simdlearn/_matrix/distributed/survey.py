@@ -1,6 +1,7 @@
 """The first pass over labelled blocks: their classes, their cost, and a sample of their rows."""
 
 from collections.abc import Callable
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Survey(NamedTuple):
             classes,
             np.bincount(places, np.append(self.class_totals, other.class_totals)),
             min(self.smallest_weight, other.smallest_weight),
-            Costs(*(ours + theirs for ours, theirs in zip(self.costs, other.costs, strict=True))),
+            Costs(*map(add, self.costs, other.costs)),
             self.samples + other.samples,
         )
 
