@@ -68,7 +68,10 @@ def fit_race(
     contestants |= {name: partial(PEERS[name], X, **options) for name in names}
     contestants[OURS] = lambda: simdlearn.TSNE(**options).fit_transform(X)
     scorer = MapScorer(X, options.get("metric", "euclidean"), options.get("perplexity", 30))
-    return Race(contestants, scorer)
+    # These two compile with Numba on first use, and are too slow for the harness to repeat.
+    compiled = {"tsne-h2pack": 6000, "openTSNE": 1500} if X.shape[0] > 6000 else {}
+    warm = {name: partial(PEERS[name], X[:rows], **options) for name, rows in compiled.items()}
+    return Race(contestants, scorer, prepare=warm)
 
 
 def jaccard_race() -> Race:
@@ -76,6 +79,7 @@ def jaccard_race() -> Race:
     bits = real_data.load("hiv_ecfp4")[0].toarray() > 0  # the peers need dense rows
     rivals = {name: partial(PEERS[name], bits, metric="jaccard") for name in GENERAL[:2]}
     race.contestants = rivals | race.contestants
+    race.prepare = {"openTSNE": partial(peers.open_tsne, bits[:1500], metric="jaccard")}
     return race
 
 
