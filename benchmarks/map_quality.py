@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import NearestNeighbors
 
 # Past this many rows, KL and recall are estimated from the same sample of rows for every map.
 MAX_EXACT_ROWS = 100_000
@@ -30,6 +31,8 @@ def conditional_probabilities(squared: np.ndarray, perplexity: float) -> np.ndar
 
 def exact_neighbors(X: Any, rows: np.ndarray, k: int, metric: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows' k nearest others, in order, and their distances."""
+    if metric == "euclidean" and len(rows) == X.shape[0] > 20_000:  # the same, sooner
+        return NearestNeighbors(n_neighbors=k, algorithm="brute").fit(X).kneighbors()[::-1]
     labels, distances = np.empty((len(rows), k), dtype=np.int32), np.empty((len(rows), k))
     step = max(BLOCK_ENTRIES // X.shape[0], 128)
     if metric == "jaccard":
@@ -78,7 +81,9 @@ class MapScorer:
         dof = max(Y.shape[1] - 1, 1)
 
         def weights(squared: np.ndarray) -> np.ndarray:
-            return (1 + squared / dof) ** (-(dof + 1) / 2)
+            squared += dof
+            ratio = np.divide(dof, squared, out=squared)
+            return ratio if dof == 1 else ratio ** ((dof + 1) / 2)
 
         blocks = np.array_split(self.rows, 1 + len(self.rows) * len(Y) // 2**18)
         total = sum(weights(cdist(Y[rows], Y, "sqeuclidean")).sum() for rows in blocks)
