@@ -57,7 +57,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("shape", [(90, 5, 3), (2100, 17, 2)], ids=str)
+@pytest.mark.parametrize("shape", [(90, 5, 3), (2100, 33, 2)], ids=str)
 def test_any_form_of_input(form, shape):
     X, y = make_data(*shape)
     X = (X > 0.8).astype(float)

@@ -28,10 +28,10 @@ def check_compressed(
         for j in range(1, n_stored):
             low, high = min(low, indices[j]), max(high, indices[j])
             descents += indices[j] <= indices[j - 1]
-        for i in range(1, n_major):  # a new line may start lower
-            j = indptr[i]
-            if 0 < j < indptr[i + 1]:
-                descents -= indices[j] <= indices[j - 1]
+        # A new line may start lower. Empty lines come in no pattern, so this does not branch.
+        for i in range(1, n_major if n_stored > 1 else 0):
+            j = min(max(<Py_ssize_t>indptr[i], 1), n_stored - 1)
+            descents -= (j == indptr[i]) & (j < indptr[i + 1]) & (indices[j] <= indices[j - 1])
     if low < 0 or <uint64_t>high >= <uint64_t>n_minor:
         raise ValueError("The sparse matrix is corrupt: its indices point outside its shape.")
     return descents == 0

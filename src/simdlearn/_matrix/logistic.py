@@ -14,8 +14,8 @@ from .sparse_columns import pick_columns
 
 # A sparse matrix this full is faster dense, and little larger.
 DENSE_ENOUGH = 0.3
-# So is any with this few cells.
-ALWAYS_DENSE_CELLS = 2**15
+# So is any with this few cells, and a narrow one with sixteen times as many.
+ALWAYS_DENSE_CELLS, NARROW = 2**15, 32
 # Centring is worth a copy of a sparse matrix's values when an offset is this many spreads.
 FAR_OFFSET = 30
 
@@ -144,7 +144,8 @@ class LocalLoss(LogisticLoss):
         """The loss on what `check_matrix` gave. Only a free intercept can absorb centring."""
         if not isinstance(X, np.ndarray):
             cells = X.shape[0] * X.shape[1]
-            if cells <= ALWAYS_DENSE_CELLS or X.nnz >= DENSE_ENOUGH * cells:
+            small = cells <= ALWAYS_DENSE_CELLS * (16 if X.shape[1] <= NARROW else 1)
+            if small or X.nnz >= DENSE_ENOUGH * cells:
                 X = X.toarray()
         X = readable(X)
         probes = probe_rows(X.shape[0], rows.weights)

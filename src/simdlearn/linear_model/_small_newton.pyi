@@ -1,12 +1,12 @@
 import numpy as np
 
 from .._matrix.logistic import LocalLoss
-from ._objective import Trace
+from ._objective import Penalty, Trace
 
 MAX_UNKNOWNS: int
 
 class SmallNewton:
     def __init__(self, loss: LocalLoss) -> None: ...
     def minimise(
-        self, penalty: np.ndarray, start: np.ndarray, accuracy: float, trace: Trace
+        self, penalty: Penalty, start: np.ndarray, accuracy: float, trace: Trace
     ) -> tuple[np.ndarray, bool]: ...

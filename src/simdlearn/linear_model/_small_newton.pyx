@@ -5,11 +5,15 @@ separable classes, it hands its best point to the general solver.
 """
 
 cimport numpy as cnp
-from libc.math cimport fabs, log
+from libc.math cimport INFINITY, copysign, fabs, log
 from libc.string cimport memcpy, memset
 
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
 from simdlearn._matrix.logistic_pass cimport RowPass, Storage, doubles, new_doubles
+
+import numpy as np
+
+from ._lasso import minimise_lasso_model
 
 cnp.import_array()
 
@@ -46,6 +50,7 @@ cdef class SmallNewton:
     cdef double* gram
     cdef double* H
     cdef double* factor
+    cdef const double* l1  # null without an L1 term
     cdef object loss
     cdef bint has_hessian
 
@@ -121,15 +126,15 @@ cdef class SmallNewton:
                 self.add_gram(k, k, 1)
                 self.add_gram(other, other, 1)
                 self.add_gram(k, other, -1)
-        for j in range(q):
-            # The loss ignores a shift common to all classes. Resisting it changes no step.
+        # The loss ignores a shift common to all classes. Without L1, resisting it changes no step.
+        for j in range(0 if self.l1 else q):
             stiffness = self.H[j * (self.stride + 1)] if K > 1 else 0
             for k in range(1, K):
                 stiffness = min(stiffness, self.H[(k * q + j) * (self.stride + 1)])
             for k in range(K):
                 for other in range(k, K):
                     self.H[(k * q + j) * self.stride + other * q + j] += stiffness
-        self.has_hessian = True
+        self.has_hessian = not self.l1
 
     cdef bint factorise(self, const double* l2) noexcept:
         cdef Index i
@@ -137,6 +142,13 @@ cdef class SmallNewton:
         for i in range(self.size):
             self.factor[i * (self.stride + 1)] += l2[i % self.n_terms]
         return self.kernels.factorise(self.factor, self.size, self.stride, SMALLEST_PIVOT)
+
+    cdef bint has_finite_hessian(self) noexcept:
+        cdef Index i
+        for i in range(self.size):
+            if not self.H[i * (self.stride + 1)] < INFINITY:
+                return False
+        return True
 
     cdef double find_step(self, const double* gradient, double* step) noexcept:
         """Set the step, which is to be subtracted, and return the gain that it promises."""
@@ -148,12 +160,37 @@ cdef class SmallNewton:
             gain += gradient[i] * step[i] / 2
         return gain
 
+    cdef double find_proximal_step(
+        self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double* step
+    ) except? -1:
+        """Likewise with an L1 term, where the gain is at least what is returned."""
+        cdef cnp.ndarray model = np.empty((1, self.size, self.size)), l1 = new_doubles(self.size)
+        cdef double* B = doubles(model)
+        cdef const double* w = doubles(coef)
+        cdef double gain = 0
+        cdef Index i, j
+        for i in range(self.size):
+            for j in range(i, self.size):
+                B[i * self.size + j] = B[j * self.size + i] = self.H[i * self.stride + j]
+            B[i * (self.size + 1)] += l2[i % self.n_terms]
+            doubles(l1)[i] = self.l1[i % self.n_terms]
+        no_rank = np.empty((self.size, 0))
+        cdef cnp.ndarray move = minimise_lasso_model(
+            model, 1.0, np.arange(self.size), no_rank, no_rank, gradient, coef.ravel(), l1, True
+        )
+        for i in range(self.size):
+            step[i] = -doubles(move)[i]
+            gain += doubles(gradient)[i] * step[i]
+            gain += doubles(l1)[i] * (fabs(w[i]) - fabs(w[i] - step[i]))
+        return gain / 2
+
     cdef double objective(self, const double* l2, const double* w, double* gradient) except? -1:
         cdef double value = self.rows.run(w, gradient, False)
         cdef Index _k, j, i = 0
         for _k in range(self.n_scores):
             for j in range(self.n_terms):
                 value += l2[j] * w[i] * w[i] / 2
+                value += self.l1[j] * fabs(w[i]) if self.l1 else 0
                 gradient[i] += l2[j] * w[i]
                 i += 1
         return value
@@ -167,25 +204,32 @@ cdef class SmallNewton:
             log(allowed / gain) / log(shrinkage) < <double>self.size / UNKNOWNS_PER_PASS + 1
         )
 
-    def minimise(self, cnp.ndarray penalty, cnp.ndarray start, double accuracy, trace):
+    def minimise(self, penalty, cnp.ndarray start, double accuracy, trace):
         """Return the best coefficients found, and whether they are the optimum."""
         cdef cnp.ndarray coef = cnp.PyArray_NewCopy(start, cnp.NPY_CORDER)
-        cdef cnp.ndarray memory = new_doubles(3 * self.size)
+        cdef cnp.ndarray slopes = new_doubles(self.size), memory = new_doubles(2 * self.size)
         cdef double* w = doubles(coef)
-        cdef double* gradient = doubles(memory)
-        cdef double* step = gradient + self.size
+        cdef double* gradient = doubles(slopes)
+        cdef double* step = doubles(memory)
         cdef double* trial = step + self.size
-        cdef const double* l2 = doubles(penalty)
+        cdef const double* l2 = doubles(penalty.l2)
+        self.l1 = <double*>NULL if penalty.l1 is None else doubles(penalty.l1)
         cdef const double* spread = doubles(self.loss.spread)
         cdef list values = trace.values
         cdef double value = self.objective(l2, w, gradient), trial_value, length
-        cdef double gain = 0, last_gain = 0, separated = 0 if l2[0] else self.loss.smallest_weight
+        cdef double gain = 0, last_gain = 0, slope
+        cdef double separated = 0 if l2[0] or self.l1 else self.loss.smallest_weight
         cdef Index n_left = min(trace.max_iter - len(values), MAX_ITERATIONS), i, j
-        cdef bint usable = self.has_hessian and self.factorise(l2), settled
-        while value > separated:
+        cdef bint usable = self.has_hessian and not self.l1 and self.factorise(l2), settled
+        while separated < value < INFINITY:
             if usable:
                 gain = self.find_step(gradient, step)
-            if not (usable and self.is_worth_keeping(gain, last_gain, accuracy * value)):
+            if self.l1:
+                self.update_hessian()
+                if not self.has_finite_hessian():
+                    break
+                gain = self.find_proximal_step(l2, coef, slopes, step)
+            elif not (usable and self.is_worth_keeping(gain, last_gain, accuracy * value)):
                 self.update_hessian()
                 usable = self.factorise(l2)
                 if not usable:
@@ -193,10 +237,13 @@ cdef class SmallNewton:
                 gain = self.find_step(gradient, step)
             settled = gain <= accuracy * value
             for i in range(self.size if settled else 0):  # see the general solver's usual units
-                j = i % self.n_terms
-                settled &= (
-                    (gradient[i] / value) ** 2 <= 100 * accuracy * (spread[j] ** 2 + l2[j] / value)
-                )
+                j, slope = i % self.n_terms, gradient[i]
+                if self.l1:
+                    slope = (
+                        slope + copysign(self.l1[j], w[i]) if w[i]
+                        else max(fabs(slope) - self.l1[j], 0)
+                    )
+                settled &= (slope / value) ** 2 <= 100 * accuracy * (spread[j] ** 2 + l2[j] / value)
             if settled:
                 return coef, True
             if n_left == 0:

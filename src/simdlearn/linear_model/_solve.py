@@ -47,11 +47,11 @@ class Solver:
         """Reach a relative gap of about `accuracy`. Raises NotFiniteError."""
         loss = self.loss
         local = self.local if penalty.l1 is None else None
-        if local and self._is_small(local):
-            self.small = self.small or SmallNewton(local)
+        if self.local and self._is_small(self.local, penalty):
+            self.small = self.small or SmallNewton(self.local)
             closer = max(min(accuracy, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
             start = null_model(loss) if start is None else start
-            start, converged = self.small.minimise(penalty.l2, start, closer, trace)
+            start, converged = self.small.minimise(penalty, start, closer, trace)
             if converged and accuracy >= ROUNDING:
                 return start, Status.CONVERGED
         with serial_blas, np.errstate(all="ignore"):
@@ -75,9 +75,11 @@ class Solver:
             solver = descend if penalty.l1 is None else descend_on_working_sets
             return solver(self.planner, penalty, point, accuracy, trace)
 
-    def _is_small(self, loss: LocalLoss) -> bool:
+    def _is_small(self, loss: LocalLoss, penalty: Penalty) -> bool:
         size = loss.n_scores * loss.n_terms
         work = loss.n_rows * (size + 8) ** 2 / (PATH_ALLOWANCE if self.path else 1)
+        if penalty.l1 is not None:  # every step then takes a new Hessian
+            work *= 2 * PATH_ALLOWANCE if self.path else 2
         return (
             loss.dense and size <= MAX_UNKNOWNS and work <= SMALL_HESSIAN_WORK and not is_wide(loss)
         )
