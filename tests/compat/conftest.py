@@ -30,7 +30,10 @@ def run_alone():
         file, name = inspect.getfile(function), function.__name__
         code = f"import runpy; runpy.run_path({file!r})[{name!r}](*{arguments!r})"
         result = subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, text=True, timeout=300
+            [sys.executable, "-X", "faulthandler", "-c", code],
+            capture_output=True,
+            text=True,
+            timeout=300,
         )
         assert result.returncode == 0, result.stdout + result.stderr
 

@@ -181,6 +181,7 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size_and_advice(run_alone):
 
 
 def fit_with_ever_more_memory():
+    np.setbufsize(64)  # NumPy itself crashes if it cannot map a ufunc's buffer
     jobs = threaded_jobs()
     expected = list(map(outcome, jobs))  # BLAS aborts if it cannot have its first buffers
     n_failures = 0
