@@ -144,7 +144,9 @@ FULL = {
     "t-SNE Fashion 10,000 x 784": partial(fit_race, partial(raw_fashion, 10_000)),
     "t-SNE Fashion 70,000 x 784": partial(fit_race, partial(raw_fashion, 70_000)),
     "t-SNE Fashion 10,000, 3-D": partial(fit_race, fashion_10k, GENERAL, n_components=3),
-    "t-SNE Fashion 10,000, learning_rate=1000": partial(fit_race, fashion_10k, learning_rate=1000),
+    "t-SNE Fashion 10,000, learning_rate=1000": partial(
+        fit_race, fashion_10k, learning_rate=1000.0
+    ),
     "t-SNE newsgroups20, cosine": cosine_race,
     "t-SNE hiv_ecfp4, Jaccard": jaccard_race,
     "t-SNE transform 2,000 into 10,000": partial(transform_race, 10_000, 2000),

@@ -19,6 +19,10 @@ ALWAYS_ALLOWED_ENTRIES = 2**23
 # Nanoseconds: for each cubed term of a Cholesky factorisation, each entry around it, and the
 # Python in one step. Only their ratios to the loss's own estimates matter.
 FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
+# Nanoseconds to minimise an L1 model, for each squared nonzero coefficient.
+LASSO_COST = 40.0
+# To confirm an L1 optimum, a coupled Hessian may cost this many budgets, or this many nanoseconds.
+COUPLING_FACTOR, CHEAP_COST = 4, 3e7
 # A sampled diagonal entry that is off by more than this factor is not just noise.
 GROSS_ERROR = 1.5
 # A pivot of the unit-diagonal Hessian below this is rounding error.
@@ -192,6 +196,9 @@ class Planner:
     def count_step(self) -> None:
         self.spent += self.step_cost
 
+    def count_lasso_model(self, n_nonzero: int) -> None:
+        self.spent += LASSO_COST * n_nonzero**2
+
     def is_due(self) -> bool:
         """Whether the steps since the last approximation, with the next, have paid for another."""
         steps = self.spent - self.spent_at_build + self.step_cost
@@ -207,6 +214,14 @@ class Planner:
             return False
         self.spent = max(self.spent, 4 * self.plan.cost / self.SHARE)
         while rank(self._best_plan(self._budget())) <= rank(self.plan):
+            self.spent *= 1.5
+        return True
+
+    def insist_on_coupled(self) -> bool:
+        """Raise the budget until it couples the classes, if that is cheap or nearly earned."""
+        if not self._best_plan(max(COUPLING_FACTOR * self._budget(), CHEAP_COST)).coupled:
+            return False
+        while not self._best_plan(self._budget()).coupled:
             self.spent *= 1.5
         return True
 

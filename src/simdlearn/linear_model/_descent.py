@@ -64,6 +64,8 @@ class _Descent:
         unrecorded = 0
         while (status := self.settled_outright()) is None:
             step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
+            if self.penalty.l1 is not None and not isinstance(self.curvature, Diagonal):
+                self.planner.count_lasso_model(np.count_nonzero(self.point.coef))
             gap = -slope / 2 / self.point.value
             close = gap <= self.wanted or last_gap <= gap <= self.accuracy
             if close and (trusted := rough or self.estimate_is_trusted()) is not None:
@@ -144,6 +146,12 @@ class _Descent:
             window = max(QUIET_STEPS, len(self.values) // 4)
             quiet = len(self.values) > window and self.values[-window] - point.value <= 10 * allowed
             return True if quiet else None
+        if l1 is not None:
+            # An L1 term drives coefficients far along flat valleys, which secants misjudge and
+            # separate blocks for the classes cannot see.
+            return self.fresh and (
+                self.planner.plan.coupled or not self.planner.insist_on_coupled()
+            )
         if self.fresh:
             return True
         if point.sums.second_moment is None:

@@ -12,15 +12,20 @@ from simdlearn._core.runtime cimport Index
 
 import numpy as np
 
+from ._active_set import minimise_dense_model
+
 cdef enum:
     MAX_ROUNDS = 100
+    # A model that has not settled by then is ill-conditioned, and a dense factor is quicker.
+    ROUNDS_BEFORE_DENSE = 4
+    MAX_DENSE_COEFFICIENTS = 1000
     SWEEPS_PER_ROUND = 3
     MAX_CONJUGATE_STEPS = 200
     MAX_HALVINGS = 6
 
 # A round that adds less than this share of the gain ends the search. An approximate model does not
 # deserve a precise minimum.
-cdef double EXACT_TOLERANCE = 1e-6, LOOSE_TOLERANCE = 3e-3
+cdef double TOLERANCE = 3e-3
 # Keeps the model bounded along dependent columns.
 cdef double DAMPING = 1e-12
 
@@ -81,7 +86,6 @@ cdef class Search:
     cdef double[::1] w, inverse, slope, residual, direction, image, step
     cdef Index[::1] face
     cdef Index n_face
-    cdef bint blocked  # whether the last step on the face was cut short by a zero
 
     def __init__(self, moved, trial, gradient, start, l1):
         cdef Index i, n = len(start)
@@ -166,7 +170,6 @@ cdef class Search:
             w = self.w[self.face[a]]
             if self.l1[self.face[a]] and w * self.step[a] < 0:
                 first_zero = min(first_zero, -w / self.step[a])
-        self.blocked = first_zero < 1
         for attempt in range(MAX_HALVINGS + 1):
             if attempt == MAX_HALVINGS or length < first_zero:
                 length = first_zero
@@ -183,7 +186,6 @@ cdef class Search:
                     self.move(self.face[a], self.w[self.face[a]] + self.direction[a])
                 return gain
             if length == first_zero:
-                self.blocked = False
                 break
             length /= 2
         return 0
@@ -191,23 +193,29 @@ cdef class Search:
 
 def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, bint exact):
     """Return d for B = scale * blocks + left @ right.T. Only the coordinates `free` may move, and
-    the later arguments hold only those. Where w + d is zero, d is exactly -w."""
-    cdef Search search = Search(
-        Product(blocks, scale, free, left, right), Product(blocks, scale, free, left, right),
-        gradient, start, l1,
-    )
-    cdef double total = 0, gain, tolerance = EXACT_TOLERANCE if exact else LOOSE_TOLERANCE
-    for _ in range(MAX_ROUNDS):
-        gain = 0
-        for _sweep in range(SWEEPS_PER_ROUND):
-            gain += search.sweep()
-        # In a narrow valley, a sweep would only undo the zero that blocked the way along it.
-        for _face in range(MAX_ROUNDS if exact else 1):
-            search.solve_on_face(1e-20 if exact else 10 * tolerance)
+    the later arguments hold only those. Where w + d is zero, d is exactly -w.
+
+    An `exact` model deserves its precise minimum, if it is small enough.
+    """
+    cdef bint small = len(free) <= MAX_DENSE_COEFFICIENTS
+    cdef Search search
+    cdef double total = 0, gain
+    if not (exact and small):
+        search = Search(
+            Product(blocks, scale, free, left, right), Product(blocks, scale, free, left, right),
+            gradient, start, l1,
+        )
+        for _ in range(ROUNDS_BEFORE_DENSE if small else MAX_ROUNDS):
+            gain = 0
+            for _sweep in range(SWEEPS_PER_ROUND):
+                gain += search.sweep()
+            search.solve_on_face(10 * TOLERANCE)
             gain += search.follow_step()
-            if not search.blocked:
-                break
-        total += gain
-        if not gain > tolerance * total:
-            break
-    return np.asarray(search.w) - start
+            total += gain
+            if not gain > TOLERANCE * total:
+                return np.asarray(search.w) - start
+        if not small:
+            return np.asarray(search.w) - start
+    block, place = np.divmod(free, blocks.shape[1])
+    B = scale * blocks[block[:, None], place[:, None], place] * (block[:, None] == block)
+    return minimise_dense_model(B + left @ right.T, gradient, start, l1)

@@ -13,7 +13,7 @@ from simdlearn._matrix.logistic_pass cimport RowPass, Storage, doubles, new_doub
 
 import numpy as np
 
-from ._lasso import minimise_lasso_model
+from ._active_set import minimise_dense_model
 
 cnp.import_array()
 
@@ -164,7 +164,7 @@ cdef class SmallNewton:
         self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double* step
     ) except? -1:
         """Likewise with an L1 term, where the gain is at least what is returned."""
-        cdef cnp.ndarray model = np.empty((1, self.size, self.size)), l1 = new_doubles(self.size)
+        cdef cnp.ndarray model = np.empty((self.size, self.size)), l1 = new_doubles(self.size)
         cdef double* B = doubles(model)
         cdef const double* w = doubles(coef)
         cdef double gain = 0
@@ -174,10 +174,7 @@ cdef class SmallNewton:
                 B[i * self.size + j] = B[j * self.size + i] = self.H[i * self.stride + j]
             B[i * (self.size + 1)] += l2[i % self.n_terms]
             doubles(l1)[i] = self.l1[i % self.n_terms]
-        no_rank = np.empty((self.size, 0))
-        cdef cnp.ndarray move = minimise_lasso_model(
-            model, 1.0, np.arange(self.size), no_rank, no_rank, gradient, coef.ravel(), l1, True
-        )
+        cdef cnp.ndarray move = minimise_dense_model(model, gradient, coef.ravel(), l1)
         for i in range(self.size):
             step[i] = -doubles(move)[i]
             gain += doubles(gradient)[i] * step[i]

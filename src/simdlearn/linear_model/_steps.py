@@ -9,8 +9,6 @@ from ._objective import Penalty, Point
 
 # Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
 MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
-# Beyond this many, finding an L1 model's precise minimum costs more than another step.
-MAX_EXACT_COEFFICIENTS = 200
 
 
 class Secants:
@@ -105,9 +103,8 @@ def proximal_step(
         right = np.hstack([scale * left, changes.T[free], mixed @ -inverse])
         left = np.hstack([left, changes.T[free], mixed])
     step = np.zeros(len(coef))
-    exact = curvature.exact and len(free) <= MAX_EXACT_COEFFICIENTS
     step[free] = minimise_lasso_model(
-        blocks, scale, free, left, right, gradient[free], coef[free], l1[free], exact
+        blocks, scale, free, left, right, gradient[free], coef[free], l1[free], curvature.exact
     )
     slope = gradient @ step + l1 @ (np.abs(coef + step) - np.abs(coef))
     return step.reshape(point.coef.shape), float(slope)
