@@ -131,6 +131,12 @@ def test_hard_columns(labelled, cut, storage):
     assert_optimal(LogisticRegression().fit(cut(storage(X), 3, 2000), y), X, y)
 
 
+def test_blocks_at_odd_addresses(labelled, cut, isa):
+    X, y = labelled(1500, 11)
+    moved = np.frombuffer(b"_" + X.tobytes(), offset=1).reshape(X.shape)
+    assert_optimal(LogisticRegression().fit(cut(moved, 400), y), X, y)
+
+
 def test_three_positives(labelled, cut):
     X, y = labelled(20_000, 4)[0], np.arange(20_000) < 3
     assert_optimal(LogisticRegression().fit(cut(X, 5000, 9000), y), X, y)

@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from ..._core.blocks import RowBlocks
-from ..logistic import Evaluation, LocalLoss, LogisticLoss, Rows, readable
-from .survey import Costs, Labeller, Survey
+from ..logistic import Evaluation, LocalLoss, LogisticLoss, Rows
+from .survey import Costs, Labeller, Survey, readable_block
 
 # Nanoseconds that a scheduler takes over a pass and over a block, and to send and add a number.
 ROUND_COST, TASK_COST, TRANSFER_COST = 1e7, 1e6, 10.0
+# A Hessian takes more rows than asked, for up to this share of a pass, which often saves a pass.
+HESSIAN_SHARE = 0.5
 
 
 class Recipe(NamedTuple):
@@ -33,7 +35,7 @@ class Recipe(NamedTuple):
         if (self.class_factors != 1).any():
             by_row = self.class_factors[labels]
             weights = by_row if weights is None else by_row * weights
-        X = readable(X if self.features is None else X[:, self.features])
+        X = readable_block(X if self.features is None else X[:, self.features])
         if sparse.issparse(X) and self.shift.any():  # those few columns are nearly full already
             X = sparse.csr_array(X) - sparse.csr_array(self.shift[None])[np.zeros(len(labels), int)]
         rows = Rows(labels, weights, np.empty(len(self.classes)))
@@ -59,7 +61,8 @@ class BlockLoss(LogisticLoss):
         self._made: tuple[np.ndarray, tuple[int, bool], np.ndarray] | None = None
 
     def expect_hessian(self, n_rows: int, coupled: bool) -> None:
-        self._expected = (n_rows, coupled) if n_rows else None
+        cheap_rows = int(HESSIAN_SHARE * self.survey.costs.of_pass / self.hessian_cost(coupled)[1])
+        self._expected = (max(n_rows, cheap_rows), coupled) if n_rows else None
 
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
         plan = self._expected if moments else None

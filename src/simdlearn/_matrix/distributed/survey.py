@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core import runtime
 from ..._core.blocks import stack_rows
 from ..logistic import LocalLoss, Rows, centre_sparse, readable
 from ..logistic_sampling import usual_values
@@ -57,8 +58,17 @@ class Survey(NamedTuple):
         return X, rows.reweighted(np.concatenate(weights) * class_factors[labels])
 
 
+def readable_block(X: Any) -> Any:
+    """A block that came over a network lies at any address, and a copy would take two passes' time.
+
+    The dense pass reads with unaligned vector loads, except in the portable kernels.
+    """
+    plain = isinstance(X, np.ndarray) and X.dtype in ("f4", "f8") and X.flags.forc
+    return X if plain and runtime.get_isa() != "baseline" else readable(X)
+
+
 def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any) -> Survey:
-    X, (n_rows, n_features) = readable(X), X.shape
+    X, (n_rows, n_features) = readable_block(X), X.shape
     classes, rows = labeller(y, sample_weight, n_rows)
     loss = LocalLoss(X, rows, np.zeros(n_features), np.ones(n_features + 1), True)
     fixed, per_row = np.transpose([loss.hessian_cost(False), loss.hessian_cost(True)])
