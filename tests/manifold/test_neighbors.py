@@ -74,6 +74,15 @@ def test_cells_are_exact(isa, blobs, metric):
     assert_exact(space, cdist(X[2503:], X[:2503], metric), 20, X[2503:], rtol=1e-3)
 
 
+@pytest.mark.parametrize("n", [300, 12_000])
+def test_search_reports_every_row_and_finds_the_same(blobs, n):
+    space, counts = make_space(blobs(n)[0], "euclidean"), []
+    silent = space.nearest(5)
+    space.report = counts.append
+    np.testing.assert_array_equal(space.nearest(5).labels, silent.labels)
+    assert sum(counts) == n
+
+
 @pytest.mark.parametrize("p", [4, 60])
 def test_approximate_search_holds_the_affinity(monkeypatch, p):
     monkeypatch.setattr(dense, "MAX_EXACT_ENTRIES", 0)

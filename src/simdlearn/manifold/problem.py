@@ -60,7 +60,8 @@ class Problem:
             space = make_space(X, settings.metric, settings.metric_params)
             if start is None and space.has_coordinates:
                 start = principal_layout(space.rows, dims)
-        with progress.phase("neighbours") as search:
+        with progress.phase("neighbours", n) as search:
+            space.report = search.advance if progress.bars else None
             if settings.method == "exact":
                 progress.line("[t-SNE] Computing pairwise distances...")
                 distances = np.concatenate([block for _, block in space.blocks()])

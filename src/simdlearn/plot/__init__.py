@@ -1,6 +1,6 @@
 """Pictures of maps and models. Each function takes `ax=` and returns it; see docs/plots.md.
 
-Needs matplotlib: ``pip install "simdlearn[plot]"``.
+Needs matplotlib: ``pip install ".[plot]"``.
 """
 
 from ._maps import compare, embedding, perplexity_sweep

@@ -27,6 +27,8 @@ cdef enum:
     QUERY_BATCH = 8
     PANEL_BATCH = 16
     CENTRE_BATCH = 4
+    # For each thread. Fewer would leave threads idle at the end of each run.
+    TASKS_PER_REPORT = 16
 
 # Covers the rounding of the two distances in a bound, which matters to an exact search.
 cdef float ROUNDING = 1e-5
@@ -132,10 +134,11 @@ cdef void search_task(void* search, Index task, int seat) noexcept nogil:
     (<_Search>search).run(task, seat)
 
 
-def search(cells, queries, homes, own_rows, Index k, float reach):
+def search(cells, queries, homes, own_rows, Index k, float reach, report=None):
     """Return (labels, distances, query_order): row i of the results is query query_order[i]'s.
 
     Labels count the rows in the cells' order. A query never finds its entry of `own_rows`.
+    `report` is told, now and then, how many more queries are done.
     """
     cdef _Search job = _Search()
     cdef int n_threads = thread_count()
@@ -153,11 +156,17 @@ def search(cells, queries, homes, own_rows, Index k, float reach):
     job.panels, job.centres = cells.panels, cells.centres
     job.centre_distances, job.visits = cells.centre_distances, cells.visits
     job.queries, job.query_order, job.homes, job.own_rows = queries, order, homes, own_rows
-    job.task_start, job.k, job.reach = np.append(starts, m), k, reach
+    job.k, job.reach = k, reach
     job.labels = labels = np.empty((m, k), dtype=np.int32)
     job.distances = distances = np.empty((m, k), dtype=np.float32)
     job.shortlist_memory = np.empty((n_threads, company * 2 * shortlist_capacity(k)), np.float32)
     job.query_panels = aligned_floats(n_threads * MAX_COMPANY * p).reshape(n_threads, -1)
-    with nogil:
-        parallel_for(search_task, <void*>job, job.task_start.shape[0] - 1, n_threads)
+    starts = np.append(starts, m)
+    step = TASKS_PER_REPORT * n_threads if report else len(starts)
+    for first in range(0, len(starts) - 1, step):
+        job.task_start = part = starts[first:first + step + 1]
+        with nogil:
+            parallel_for(search_task, <void*>job, job.task_start.shape[0] - 1, n_threads)
+        if report:
+            report(int(part[len(part) - 1] - part[0]))
     return labels, distances, order

@@ -1,5 +1,7 @@
 """Dense rows sorted into k-means cells, so that a search can skip most of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -31,10 +33,12 @@ class Cells:
         sizes = np.bincount(self.homes, minlength=len(self.centres))
         self.panels = Panels(rows, norm, self.order, np.append(0, np.cumsum(sizes)))
 
-    def search(self, k: int, reach: float, queries: np.ndarray | None) -> Neighbors:
+    def search(
+        self, k: int, reach: float, queries: np.ndarray | None, report: Callable[[int], None] | None
+    ) -> Neighbors:
         """Neighbours of the queries, or of our own rows in the cells' order."""
         if queries is None:
-            return Neighbors(*search(self, self.rows, self.homes, self.places, k, reach))
+            return Neighbors(*search(self, self.rows, self.homes, self.places, k, reach, report))
         homes = self._centre_panels.nearest(queries)
         return self._search(k, reach, queries, homes, np.full_like(homes, -1))
 

@@ -106,7 +106,7 @@ class DenseSpace(VectorSpace):
         else:
             exact = not len(perplexities) or self.rows.size <= MAX_EXACT_ENTRIES
             reach = 1.0 if exact else self._sufficient_reach(k, tuple(perplexities))
-            found = self._cells.search(k, reach, queries)
+            found = self._cells.search(k, reach, queries, self.report)
         self._resolve(found, X, self.rows if queries is None else queries)
         return found
 

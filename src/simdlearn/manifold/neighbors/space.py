@@ -1,7 +1,7 @@
 """A set of rows under a metric, and the brute-force search that every such set offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -79,6 +79,8 @@ class Space(ABC):
     rows: Any
     # Whether the rows are coordinates, on which PCA means something.
     has_coordinates = True
+    # Told how many more of our own rows have found their neighbours.
+    report: Callable[[int], None] | None = None
 
     @abstractmethod
     def prepare(self, X: Any) -> Any:
@@ -102,6 +104,8 @@ class Space(ABC):
             if queries is None:
                 np.fill_diagonal(block[:, part], np.inf)
             yield part, block
+            if self.report:
+                self.report(len(block))
 
     def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
         """The k nearest of our rows to each row of X, or by default to each other.
