@@ -155,7 +155,7 @@ def fashion() -> Data:
 
 
 GLM_SOLVERS, SVD_SOLVERS = ("admm", "lbfgs", "newton"), ("randomized", "full")
-LARGE = partial(gaussian, 6_000_000, 100)
+LARGE = partial(gaussian, 4_000_000, 100)
 FULL = {
     "Dask logistic Gaussian 1,000,000 x 50": partial(
         logistic_race, partial(gaussian, 1_000_000, 50), GLM_SOLVERS
@@ -163,12 +163,12 @@ FULL = {
     "Dask logistic flights, standardised": partial(
         logistic_race, partial(standardised, "flights"), GLM_SOLVERS
     ),
-    "Dask logistic Gaussian 6,000,000 x 100": partial(logistic_race, LARGE),
+    "Dask logistic Gaussian 4,000,000 x 100": partial(logistic_race, LARGE),
     "Dask logistic Zarr 5,000,000 x 100": partial(disk_race, simdlearn.LogisticRegression()),
     "Dask PCA Gaussian 1,000,000 x 50, k=10": partial(
         pca_race, partial(gaussian, 1_000_000, 50), 10, SVD_SOLVERS
     ),
     "Dask PCA Fashion, k=50": partial(pca_race, fashion, 50, SVD_SOLVERS),
-    "Dask PCA Gaussian 6,000,000 x 100, k=10": partial(pca_race, LARGE, 10),
+    "Dask PCA Gaussian 4,000,000 x 100, k=10": partial(pca_race, LARGE, 10),
     "Dask PCA Zarr 5,000,000 x 100, k=10": partial(disk_race, simdlearn.PCA(10)),
 }
