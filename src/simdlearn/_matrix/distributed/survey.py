@@ -13,9 +13,9 @@ from ..logistic_sampling import usual_values
 
 # A sample with this many rows for each unknown saves about three passes. Fewer than the second
 # figure save none, and then the least that shows each column's usual value is drawn instead.
-ROWS_PER_UNKNOWN, USEFUL_ROWS_PER_UNKNOWN, LEAST_ROWS = 300, 40, 64
+ROWS_PER_UNKNOWN, USEFUL_ROWS_PER_UNKNOWN, LEAST_ROWS = 500, 40, 64
 # The sample comes together on one worker, which must have room for a few copies of it.
-MAX_SAMPLE_VALUES = 2**22
+MAX_SAMPLE_VALUES = 5_000_000
 
 # (y, sample_weight, n_rows) -> the classes in a block, and its rows as numbered among those
 Labeller = Callable[[Any, Any, int], tuple[np.ndarray, Rows]]
