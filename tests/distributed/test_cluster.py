@@ -111,8 +111,8 @@ def test_data_on_disk_of_four_times_a_workers_memory(client, labelled, tmp_path)
 
 
 def test_a_worker_is_killed_during_a_fit(client, labelled, tmp_path):
-    X, y = labelled(8000, 6)
-    blocks = da.from_array(X, (1000, 6)).persist()
+    X, y = labelled(8000, 250)  # too wide for a start from a sample, so several passes
+    blocks = da.from_array(X.astype(np.float32), (1000, 250)).persist()
     wait(blocks)
     expected, workers = LogisticRegression().fit(blocks, y), client.run(os.getpid)
     assert expected.n_passes_ > 2
@@ -127,7 +127,7 @@ def test_a_worker_is_killed_during_a_fit(client, labelled, tmp_path):
                 psutil.Process().kill()
             return block
 
-    model = LogisticRegression().fit(blocks.map_blocks(die_in_the_third_pass, meta=X[:0]), y)
+    model = LogisticRegression().fit(blocks.map_blocks(die_in_the_third_pass, meta=blocks._meta), y)
     assert len(set(workers.values()) & set(client.run(os.getpid).values())) == 1
     assert_array_equal(model.coef_, expected.coef_)
     assert_array_equal(model.intercept_, expected.intercept_)

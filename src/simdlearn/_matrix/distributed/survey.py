@@ -16,6 +16,9 @@ from ..logistic_sampling import usual_values
 ROWS_PER_UNKNOWN, USEFUL_ROWS_PER_UNKNOWN, LEAST_ROWS = 500, 40, 64
 # The sample comes together on one worker, which must have room for a few copies of it.
 MAX_SAMPLE_VALUES = 5_000_000
+# One of this size costs less than scheduling a pass, and sees more of the rare columns.
+CHEAP_SAMPLE_VALUES = 1_000_000
+LABEL_VALUES = 10  # what a sampled row costs besides its features
 
 # (y, sample_weight, n_rows) -> the classes in a block, and its rows as numbered among those
 Labeller = Callable[[Any, Any, int], tuple[np.ndarray, Rows]]
@@ -75,7 +78,9 @@ def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any
     costs = Costs(loss.pass_cost(), fixed, per_row * n_rows)
 
     n_unknowns = loss.n_scores * loss.n_terms
-    n_wanted = min(ROWS_PER_UNKNOWN * n_unknowns, MAX_SAMPLE_VALUES * n_rows / (loss.n_stored + 1))
+    row_size = (loss.n_stored + 1) / n_rows
+    n_wanted = max(ROWS_PER_UNKNOWN * n_unknowns, CHEAP_SAMPLE_VALUES / (row_size + LABEL_VALUES))
+    n_wanted = min(n_wanted, MAX_SAMPLE_VALUES / row_size)
     if n_wanted < USEFUL_ROWS_PER_UNKNOWN * n_unknowns:
         n_wanted = LEAST_ROWS
     # A row of weight zero may hold anything.
