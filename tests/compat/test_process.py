@@ -96,8 +96,8 @@ def test_a_forked_child_gets_the_same_bits(run_alone):
         (LogisticRegression(l1_ratio=1), (10_000, 1000, 100)),
         (LogisticRegression(solver="gd", learning_rate=1e-9, max_iter=10**7), (100, 5)),
         (LogisticRegressionCV(Cs=100, cv=10), (20_000, 200, 10)),
-        (PCA(20), (5000, 5000)),
-        (IncrementalPCA(20, batch_size=20), (20_000, 1000)),
+        (PCA(50), (5000, 5000)),
+        (IncrementalPCA(50), (5000, 5000)),
         (TSNE(), (100_000, 50)),
         (TSNE(method="exact", learning_rate=1, max_iter=10**6, min_grad_norm=0), (2000, 5)),
     ],
@@ -106,7 +106,7 @@ def test_a_forked_child_gets_the_same_bits(run_alone):
 def test_ctrl_c_stops_a_fit_within_a_second_and_keeps_the_earlier_one(model, shape):
     X, y = data(*shape)
     model.__dict__ = {**vars(type(model)().fit(*data(60, 4))), **model.get_params()}
-    before, delay = pickle.dumps(model), 0.2
+    before, delay = pickle.dumps(model), 0.1
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -65,7 +65,7 @@ class _Descent:
         while (status := self.settled_outright()) is None:
             step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
             if self.penalty.l1 is not None and not isinstance(self.curvature, Diagonal):
-                self.planner.count_lasso_model(np.count_nonzero(self.point.coef))
+                self.planner.count_lasso_model(int(np.count_nonzero(self.point.coef)))
             gap = -slope / 2 / self.point.value
             close = gap <= self.wanted or last_gap <= gap <= self.accuracy
             if close and (trusted := rough or self.estimate_is_trusted()) is not None:
