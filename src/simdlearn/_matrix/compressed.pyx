@@ -206,7 +206,7 @@ cdef class Lines:
             p.k = (k + 7) & ~7
             row = row if row is None or p.k == k else np.concatenate([row, np.zeros(p.k - k)])
         if p.k == k and (k % 8 or self.n_stored < depth or is_aligned(B)):
-            plain = np.require(B, np.float64, "CA")
+            plain = np.require(B, np.float64, ["C", "A"])
         else:
             plain = aligned_matrix(depth, p.k)
             plain[:, :k], plain[:, k:] = B, 0
