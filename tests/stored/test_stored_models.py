@@ -46,7 +46,7 @@ def stored_cases():
 
 
 @pytest.mark.parametrize(("X", "new", "stored", "expected"), list(stored_cases()))
-def test_stored_model_gives_its_answers(X, new, stored, expected):
+def test_stored_model_gives_its_answers(isa, X, new, stored, expected):
     model = pickle.loads(stored)
     # t-SNE places a row by iteration, on arithmetic that depends on the CPU.
     tolerance = 0.05 if isinstance(model, simdlearn.TSNE) else 1e-9

@@ -15,8 +15,6 @@ import numpy as np
 cdef enum:
     POINTS_PER_TASK = 32
     MAX_STEPS = 60
-    # Repulsion changes slowly and costs a walk of the tree, so it serves for several steps.
-    STEPS_PER_WALK = 4
 
 cdef float ANGLE = 0.6
 # In map units; the weight's own width is about 1.
@@ -41,7 +39,7 @@ cdef class Placer:
         cdef int n_threads = batch.walks.lists.shape[0]
         batch.map, batch.tree, batch.labels, batch.p = self.layout.map, self.tree, labels, p
         batch.out = out = np.zeros((labels.shape[0], batch.map.stride), dtype=np.float32)
-        batch.scratch = np.empty((n_threads, batch.map.stride), dtype=np.float32)
+        batch.scratch = np.empty((n_threads, 2 * batch.map.stride), dtype=np.float32)
         with nogil:
             parallel_for(
                 place_task, <void*>batch, ceil_div(labels.shape[0], POINTS_PER_TASK), n_threads
@@ -80,35 +78,41 @@ cdef class _Batch:
     cdef void place(self, Index row, int seat) noexcept nogil:
         cdef float* y = &self.out[row, 0]
         cdef float* force = &self.scratch[seat, 0]
-        cdef Index j, d, step, best = 0
-        cdef float stiffness, move, longest, most = -1
+        cdef float* earlier = force + self.map.stride
+        cdef Index j, d, best = 0
+        cdef float stiffness, longest, agreement, damping = 1, most = -1
         # Neighbours may lie in several clusters, so start on the one with most affinity around it.
         for j in range(self.labels.shape[1]):
             stiffness = self.pull(row, self.neighbor(row, j), force)
             if stiffness > most:
                 most, best = stiffness, j
         for d in range(self.map.dims):
-            y[d] = self.neighbor(row, best)[d]
+            y[d], earlier[d] = self.neighbor(row, best)[d], 0
 
         cdef float field[4]
         cdef float point[3]
         cdef const float* target[3]
         for d in range(3):
             target[d] = &point[d]
-        for step in range(MAX_STEPS):
-            if self.tree is not None and step % STEPS_PER_WALK == 0:
+        for _ in range(MAX_STEPS):
+            if self.tree is not None:
                 for d in range(3):
                     point[d], field[d] = y[d] if d < self.map.dims else 0, 0
                 field[3] = 1e-30
                 self.tree.add_field(point, point, target, 1, field, self.walks, seat)
-            # Dividing by the stiffness minimises a quadratic bound, so no rate needs choosing.
-            stiffness, longest = self.pull(row, y, force), 0
+            # Dividing by the stiffness minimises a quadratic bound on the attraction's cost.
+            stiffness, longest, agreement = self.pull(row, y, force), 0, 0
             for d in range(self.map.dims):
-                move = (force[d] + (0 if self.tree is None else field[d] / field[3])) / stiffness
-                move = min(max(move, -1), 1)
-                y[d] += move
-                longest = max(longest, abs(move))
-            if longest < SETTLED_MOVE and step % STEPS_PER_WALK == 0:
+                force[d] += 0 if self.tree is None else field[d] / field[3]
+                force[d] /= stiffness
+                longest = max(longest, abs(force[d]))
+                agreement += force[d] * earlier[d]
+                earlier[d] = force[d]
+            # In a sparse map, repulsion is as stiff as attraction, and full steps would bounce.
+            damping *= 0.5 if agreement < 0 else 1
+            for d in range(self.map.dims):
+                y[d] += damping * force[d] / max(longest, 1)
+            if damping * min(longest, 1) < SETTLED_MOVE:
                 break
 
 
