@@ -63,7 +63,7 @@ def draw_chart(outcomes: list[Outcome], path: Path) -> None:
     ax.bar_label(bars, labels, padding=4, fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xlim=(0, 1.45 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
-    ax.set_xlabel("times faster than the fastest accurate peer, which is named")
+    ax.set_xlabel("times faster than the named peer")
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
