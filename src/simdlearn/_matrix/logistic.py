@@ -10,6 +10,7 @@ import numpy as np
 from . import as_matrix
 from .logistic_pass import RowPass
 from .logistic_sampling import curvature_sample, probe_rows, usual_values
+from .sparse import with_values
 from .sparse_columns import pick_columns
 
 # A sparse matrix this full is faster dense, and little larger.
@@ -98,12 +99,6 @@ def readable(X: Any) -> Any:
         if isinstance(X, np.ndarray):
             return np.array(X, dtype)
         return with_values(X, X.data.astype(dtype))
-
-
-def with_values(X: Any, values: np.ndarray) -> Any:
-    result = type(X)(X.shape)
-    result.data, result.indices, result.indptr = values, X.indices, X.indptr
-    return result
 
 
 class Rows(NamedTuple):

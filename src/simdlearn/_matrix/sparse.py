@@ -30,7 +30,7 @@ class SparseMatrix(Matrix):
     def __init__(self, X: Any, *view: Any) -> None:
         if X.dtype != np.float64 and X.dtype != np.float32:
             with np.errstate(over="ignore"):
-                X = _with_values(X, X.data.astype(np.float64))
+                X = with_values(X, X.data.astype(np.float64))
         super().__init__(X, *view)
         self.by_rows = (X.format == "csr") != self.transposed  # whether Z's rows are X's lines
         self.lines = Lines(X.data, X.indices, X.indptr, self.shape[self.by_rows])
@@ -133,7 +133,7 @@ class SparseMatrix(Matrix):
         with np.errstate(all="ignore"):
             values = (X.data - np.where(full, shift, 0)[columns]) * scale[columns]
         rest = np.where(full, 0, shift * scale)
-        return SparseMatrix(_with_values(X, values), rest, None, self.transposed)
+        return SparseMatrix(with_values(X, values), rest, None, self.transposed)
 
     def _offset_columns(self, shift: np.ndarray) -> np.ndarray:
         """The columns that have no missing entry, and seem to lie close around their shift."""
@@ -207,7 +207,7 @@ class SparseMatrix(Matrix):
         Z, d = self.conditioned, self.shape[1]
         shift = np.zeros(d) if Z.shift is None else Z.shift.astype(np.float64)
         factors = np.ones((d, 1)) if Z.scale is None else Z.scale[:, None] ** 2
-        squares = SparseMatrix(_with_values(Z.X, np.square(Z.X.data, dtype=np.float64)))
+        squares = SparseMatrix(with_values(Z.X, np.square(Z.X.data, dtype=np.float64)))
         cross = SparseMatrix(Z.X).product(-2 * shift[:, None] * factors)
         return (squares.product(factors) + cross)[:, 0] + (shift**2 * factors[:, 0]).sum()
 
@@ -219,7 +219,8 @@ def _probes(n: int) -> np.ndarray:
     return np.arange(1, 2 * PROBED_ROWS, 2) * n // (2 * PROBED_ROWS)
 
 
-def _with_values(X: Any, values: np.ndarray) -> Any:
+def with_values(X: Any, values: np.ndarray) -> Any:
+    """A matrix that shares X's indices, and holds other values."""
     result = type(X)(X.shape)
     result.data, result.indices, result.indptr = values, X.indices, X.indptr
     return result

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._core.validation import refuse_non_finite
+from ..._matrix.sparse import with_values
 from .inverted_index import InvertedIndex
 from .space import Norm, lower_median, rescale, sample_of, unit_exponent
 from .vectors import ANGULAR, VectorSpace
@@ -43,7 +44,7 @@ class SparseSpace(VectorSpace):
         elif self.metric in ANGULAR:
             rows.data /= np.repeat(_row_reduce(np.maximum, abs(rows)), counts)
             means = _row_reduce(np.add, rows) / p * (self.metric == "correlation")
-            deviations = _with_data(rows, (rows.data - np.repeat(means, counts)) ** 2)
+            deviations = with_values(rows, (rows.data - np.repeat(means, counts)) ** 2)
             lengths = np.sqrt(_row_reduce(np.add, deviations) + (p - counts) * means**2)
             scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
             rows.data *= np.repeat(scales, counts)
@@ -56,23 +57,19 @@ class SparseSpace(VectorSpace):
         return rows - self.centre[np.zeros(rows.shape[0], dtype=np.intp)]
 
     def _narrowed(self, rows: sparse.csr_array) -> sparse.csr_array:
-        return _with_data(rows, rescale(rows.data, self.exponent).astype(np.float32))
+        return with_values(rows, rescale(rows.data, self.exponent).astype(np.float32))
 
     def _sizes(self, rows: sparse.csr_array) -> np.ndarray:
         values = rows.data.astype(np.float64)
         terms = np.abs(values) if self.norm == Norm.ABSOLUTE else values**2
         terms[rows.indices == rows.shape[1] - 1] *= -1
-        return _row_reduce(np.add, _with_data(rows, terms))
+        return _row_reduce(np.add, with_values(rows, terms))
 
     def prepare(self, X: Any) -> sparse.csr_array:
         return self._narrowed(self._centred(self._coordinates(X)))
 
     def distances(self, queries: sparse.csr_array) -> np.ndarray:
         return self._index.distances(queries, self._sizes(queries))
-
-
-def _with_data(rows: sparse.csr_array, data: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
 
 
 def _row_reduce(operation: np.ufunc, rows: sparse.csr_array) -> np.ndarray:
