@@ -33,98 +33,142 @@ struct Row {
     }
 };
 
-// Both steps are Newton's, with the largest curvature between the guess and the probability, so
-// that they cannot overshoot. `reach` is how far a unit change of the guess moves the row's score.
+// `reach` is how far a unit change of a guess moves its row's score. Understating it over-relaxes.
+constexpr double relaxation = 1.6;
+// A step is Newton's, with the largest curvature between the guess and the probability. That is
+// safe, but beyond this reach so timid that a second step pays.
+constexpr double reach_for_two_steps = 8;
+
+SIMD_INLINE double exp(double x) { return __builtin_exp(x); }
+
+// Improves a guess, or a vector of them, and returns the change times the strength.
+template <class X>
+SIMD_INLINE X step_sigmoid(X score, int32_t label, X strength, X reach, int n_steps, X& guess, X& gap) {
+    const double sign = label ? -1 : 1;
+    const X half = 0.5 - X{}, first = sign * guess;
+    X held = first;
+    for (int step = 0; step < n_steps; ++step) {
+        const X miss = 1 / (1 + exp(min(reach * (held - first) - sign * score, 700 - X{})));
+        const X nearest_half = max(min(miss, held), min(max(miss, held), half));
+        const X curvature = nearest_half * (1 - nearest_half);
+        if (step == 0) gap += strength * (miss - held) * (miss - held) / (2 * curvature + 1e-300);
+        held += (miss - held) / (1 + reach * curvature);
+    }
+    guess = sign * held;
+    return sign * (held - first) * strength;
+}
+
+// These two replace a row's scores z with the changes of its guesses, times their strengths.
+void step_sigmoids(const DualState& s, Index i, double square, double* z) {
+    for (Index k = 0, at = i * s.width; k < s.width; k += W, at += W) {
+        const V strength = load(s.strengths + at);
+        const V reach = strength * (square + load(s.bias_squares + k)) * (1 / relaxation);
+        V guess = load(s.guesses + at), gap = load(s.gaps + k);
+        const int n_steps = 1 + (largest(reach) > reach_for_two_steps);
+        store(z + k, step_sigmoid(load(z + k), s.labels[i], strength, reach, n_steps, guess, gap));
+        store(s.guesses + at, guess), store(s.gaps + k, gap);
+    }
+}
+
+void step_softmax(const DualState& s, Index i, double square, double* z) {
+    const Index width = s.width;
+    const double strength = s.strengths[i], reach = strength * (square + *s.bias_squares) / relaxation;
+    double *change = z + width, *give = change + width, *moved = give + width, *guess = s.guesses + i * width;
+    for (Index k = s.n_classes; k < width; ++k) z[k] = -1e300;
+    for (int step = 0; step <= (reach > reach_for_two_steps); ++step) {
+        V top = load(z), total{}, net{}, slack{};
+        for (Index k = W; k < width; k += W) top = max(top, load(z + k));
+        const double highest = largest(top);
+        for (Index k = 0; k < width; k += W) store(give + k, exp(load(z + k) - highest)), total += load(give + k);
+        const double inverse = 1 / sum(total);
+        for (Index k = 0; k < width; k += W) {
+            const V own = lane_numbers<double>() == double(s.labels[i] - k) ? broadcast(1.0) : V{};
+            const V p = load(give + k) * inverse, held = load(guess + k) + own;
+            const V curvature = max(p, abs(held)), damping = 1 / (1 + reach * curvature);
+            if (step == 0)
+                store(s.gaps + k, load(s.gaps + k) + strength * (p - held) * (p - held) / (2 * curvature + 1e-300));
+            store(change + k, (p - held) * damping), net += load(change + k);
+            store(give + k, curvature * damping), slack += load(give + k);
+        }
+        const double excess = sum(net) / sum(slack);  // a row's errors must add up to zero
+        for (Index k = 0; k < width; k += W) {
+            const V move = load(change + k) - excess * load(give + k);
+            store(guess + k, load(guess + k) + move), store(z + k, load(z + k) - reach * move);
+            store(moved + k, step ? load(moved + k) + move : move);
+        }
+    }
+    for (Index k = 0; k < width; k += W) store(z + k, load(moved + k) * strength);
+}
+
 template <class R>
-double visit_sigmoid(const DualState& s, const R& row, Index i, double reach, double* intercept) {
+void visit_one_lane(const DualState& s, const R& row, Index i, double* intercept) {
     double sums[4] = {*intercept};
     Index e = 0;
     for (; e + 4 <= row.length; e += 4)
         for (int u = 0; u < 4; ++u) sums[u] += row.values[e + u] * s.coef[row.indices[e + u]];
     for (; e < row.length; ++e) sums[0] += row.values[e] * s.coef[row.indices[e]];
-    const double sign = s.labels[i] ? -1 : 1, against = sign * ((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    const double miss = 1 / (1 + __builtin_exp(-against)), guess = sign * s.guesses[i];
-    const double nearest_half = max(min(miss, guess), min(max(miss, guess), 0.5));
-    const double curvature = nearest_half * (1 - nearest_half);
-    const double change = sign * (miss - guess) / (1 + reach * curvature), pull = change * s.strengths[i];
-    s.guesses[i] += change;
+    const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * (1 / relaxation);
+    const double pull = step_sigmoid((sums[0] + sums[1]) + (sums[2] + sums[3]), s.labels[i], s.strengths[i],
+                                     reach, 1 + (reach > reach_for_two_steps), s.guesses[i], *s.gaps);
 #pragma GCC unroll 4
     for (e = 0; e < row.length; ++e) s.coef[row.indices[e]] -= pull * row.values[e];
-    *intercept -= pull * s.bias_square;
-    return (miss - guess) * (miss - guess) / (2 * curvature + 1e-300);
+    *intercept -= pull * *s.bias_squares;
 }
 
 template <class R>
-double visit_softmax(const DualState& s, const R& row, const R& next, Index i, double reach,
-                     double* intercept) {
+void visit_lanes(const DualState& s, const R row, const R next, Index i, double* intercept) {
     const Index width = s.width;
-    double *z = s.scratch, *change = z + width, *give = change + width, *guess = s.guesses + i * width;
+    double* z = s.scratch;
     in_runs<6>(width / W, [&](Index first, auto run) {
         constexpr int N = decltype(run)::value;
-        V sums[N];
+        const double* coef = s.coef + first * W;
+        V sums[N], odd_sums[N] = {};
+        auto add = [&](V* to, Index e) __attribute__((always_inline)) {
+            for (int v = 0; v < N; ++v) to[v] += double(row.values[e]) * load(coef + row.indices[e] * width + v * W);
+        };
         for (int v = 0; v < N; ++v) sums[v] = load(intercept + (first + v) * W);
-        for (Index e = 0; e < row.length; ++e)
-            for (int v = 0; v < N; ++v)
-                sums[v] += double(row.values[e]) * load(s.coef + row.indices[e] * width + (first + v) * W);
-        for (int v = 0; v < N; ++v) store(z + (first + v) * W, sums[v]);
+        for (Index e = 1; e < row.length; e += 2) add(sums, e - 1), add(odd_sums, e);
+        if (row.length % 2) add(sums, row.length - 1);
+        for (int v = 0; v < N; ++v) store(z + (first + v) * W, sums[v] + odd_sums[v]);
     });
-    for (Index k = s.n_scores; k < width; ++k) z[k] = -1e300;
-    V top = load(z), total{}, gap{}, net{}, slack{};
-    for (Index k = W; k < width; k += W) top = max(top, load(z + k));
-    const double highest = largest(top);
-    for (Index k = 0; k < width; k += W) store(z + k, exp(load(z + k) - highest)), total += load(z + k);
-    const double inverse = 1 / sum(total);
-    for (Index k = 0; k < width; k += W) {
-        const V own = lane_numbers<double>() == double(s.labels[i] - k) ? broadcast(1.0) : V{};
-        const V p = load(z + k) * inverse, held = load(guess + k) + own;
-        const V curvature = max(p, abs(held)), damping = 1 / (1 + reach * curvature);
-        gap += (p - held) * (p - held) / (2 * curvature + 1e-300);
-        store(change + k, (p - held) * damping), net += load(change + k);
-        store(give + k, curvature * damping), slack += load(give + k);
-    }
-    const double excess = sum(net) / sum(slack);  // a row's errors must add up to zero
+    (s.n_classes == 2 ? step_sigmoids : step_softmax)(s, i, row.square(), z);
     in_runs<6>(width / W, [&](Index first, auto run) {
         constexpr int N = decltype(run)::value;
+        double* coef = s.coef + first * W;
         V pull[N];
         for (int v = 0; v < N; ++v) {
             const Index k = (first + v) * W;
-            const V step = load(change + k) - excess * load(give + k);
-            store(guess + k, load(guess + k) + step);
-            pull[v] = step * s.strengths[i];
-            store(intercept + k, load(intercept + k) - pull[v] * s.bias_square);
+            pull[v] = load(z + k);
+            store(intercept + k, load(intercept + k) - pull[v] * load(s.bias_squares + k));
         }
         for (Index e = 0; e < max(row.length, next.length); ++e) {
             if (e < next.length)
-                for (int k = 0; k < N * W; k += 8) prefetch(s.coef, next.indices[e] * width + first * W + k);
+                for (int k = 0; k < N * W; k += 8) prefetch(coef, next.indices[e] * width + k);
             if (e >= row.length) continue;
-            double* to = s.coef + row.indices[e] * width + first * W;
+            double* to = coef + row.indices[e] * width;
             const double x = row.values[e];
             for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) - x * pull[v]);
         }
     });
-    return sum(gap);
 }
 
 template <class T, class I>
-double visit_rows(const Design& X, const DualState& s, const Index* rows, Index n_rows) {
-    double *intercept = s.coef + X.n_features * s.width, gap = 0;
+void visit_rows(const Design& X, const DualState& s, const Index* rows, Index n_rows) {
+    double* intercept = s.coef + X.n_features * s.width;
     for (Index r = 0; r < n_rows; ++r) {
         auto ahead = [&](Index by) { return rows[min(r + by, n_rows - 1)]; };
         Row<T, I>(X, ahead(2)).fetch();
-        prefetch(s.guesses, ahead(2) * s.width);
-        const Index i = rows[r];
-        const Row<T, I> row(X, i), next(X, ahead(1));
-        const double reach = s.strengths[i] * (row.square() + s.bias_square);
-        gap += s.strengths[i] * (s.n_scores == 1 ? visit_sigmoid(s, row, i, reach, intercept)
-                                                 : visit_softmax(s, row, next, i, reach, intercept));
+        for (Index k = 0; k < s.width; k += 8) prefetch(s.guesses, ahead(2) * s.width + k);
+        prefetch(s.strengths, ahead(2) * (s.n_classes == 2 ? s.width : 1));
+        const Row<T, I> row(X, rows[r]), next(X, ahead(1));
+        s.width == 1 ? visit_one_lane(s, row, rows[r], intercept) : visit_lanes(s, row, next, rows[r], intercept);
     }
-    return gap;
 }
 
-double visit(const Design& X, const DualState& s, const Index* rows, Index n_rows) {
+void visit(const Design& X, const DualState& s, const Index* rows, Index n_rows) {
     const bool wide = X.storage == Storage::csr64;
-    return (X.single ? (wide ? visit_rows<float, int64_t> : visit_rows<float, int32_t>)
-                     : (wide ? visit_rows<double, int64_t> : visit_rows<double, int32_t>))(X, s, rows, n_rows);
+    (X.single ? (wide ? visit_rows<float, int64_t> : visit_rows<float, int32_t>)
+              : (wide ? visit_rows<double, int64_t> : visit_rows<double, int32_t>))(X, s, rows, n_rows);
 }
 
 }  // namespace

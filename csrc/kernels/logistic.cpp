@@ -117,7 +117,10 @@ double accumulate_tiles(Tile*, const Design& X, const LinearModel& model, const 
             }
         };
         score_tile(tile, model, count, z);
-        loss += link(z, h, K, targets, X.n_rows, first, count);
+        for (Index k = 0; k < (targets.stacked ? K : 1); ++k) {
+            const Targets own{targets.labels, targets.weights + k * X.n_rows, targets.errors + k * X.n_rows};
+            loss += link(z.from(k), h.values ? h.from(k) : h, targets.stacked ? 1 : K, own, X.n_rows, first, count);
+        }
         add(z, Identity{}, sums.gradient);
         if (h.values) {
             add(h, Identity{}, sums.first_moment);

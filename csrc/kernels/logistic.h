@@ -30,6 +30,7 @@ struct Targets {
     const int32_t* labels;
     const double* weights;  // null for ones
     double* errors;         // output, [score][row]: probability minus indicator
+    bool stacked;           // each score is a two-class model of its own, and weights are [score][row]
 };
 
 // Each sum is a table, one entry a score for the intercept, and `sum_padding` spare entries. With

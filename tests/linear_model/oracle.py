@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 
@@ -89,6 +90,32 @@ def minimum(X, y, C=1.0, weights=None, fit_intercept=True, n_steps=150):
             break
         W = better
     return value(W)
+
+
+def sparse_minimum(model, X, y, weights=1.0):
+    """The least L2 objective, by SciPy's L-BFGS from the model, until the gradient proves it."""
+
+    def value_and_gradient(flat):
+        terms = flat.reshape(len(model.coef_), -1)
+        W, scores = terms[:, :-1], X @ terms[:, :-1].T + terms[:, -1]
+        residuals = weights * errors(scores, y).T
+        gradient = np.column_stack([residuals @ X + W / model.C, residuals.sum(axis=1)])
+        value = (weights * cross_entropies(scores, y)).sum() + (W**2).sum() / (2 * model.C)
+        return value, gradient.ravel()
+
+    start = np.column_stack([model.coef_, model.intercept_]).ravel()
+
+    def stop_when_proved(intermediate_result):
+        value, gradient = value_and_gradient(intermediate_result.x)
+        if model.C * gradient @ gradient / 2 < 1e-8 * value:
+            raise StopIteration
+
+    options = {"ftol": 0, "gtol": 0, "maxcor": 5}
+    found = minimize(
+        value_and_gradient, start, (), "L-BFGS-B", True, callback=stop_when_proved, options=options
+    )
+    assert model.C * found.jac @ found.jac / 2 < 1e-7 * found.fun
+    return found.fun
 
 
 def assert_optimal(model, X, y, weights=None, gap=1e-6):

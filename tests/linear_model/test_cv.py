@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegressionCV as ScikitLearnCV
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from threadpoolctl import threadpool_limits
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
 
-from .oracle import assert_optimal, make_data, make_text, objective
+from .oracle import assert_optimal, l1_violation, make_data, make_text, objective, sparse_minimum
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "f1_macro"])
@@ -91,3 +93,60 @@ def test_metadata_reaches_the_splitter():
 def test_bad_grids(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         LogisticRegressionCV(**settings).fit(*make_data(50, 2))
+
+
+@pytest.fixture
+def nothing_is_small(monkeypatch):
+    monkeypatch.setattr("simdlearn.linear_model._solve.SMALL_HESSIAN_WORK", 0)
+
+
+def fold_model(search, *place):
+    model = LogisticRegression(C=search.Cs_[place[2]], l1_ratio=search.l1_ratios_[place[1]] or 0)
+    terms = search.coefs_paths_[place]
+    model.classes_, model.coef_, model.intercept_ = search.classes_, terms[:, :-1], terms[:, -1]
+    return model
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_text_folds_are_solved_side_by_side(isa, n_classes):
+    X, y = make_text(300, 1500, n_classes)
+    weights = np.linspace(0.5, 2, len(y))
+    search = LogisticRegressionCV(Cs=[100, 1e-3, 1], cv=3, use_legacy_attributes=False)
+    search.fit(X, y, weights)
+    assert (search.n_iter_ == 1).all()
+    for f, (train, _) in enumerate(StratifiedKFold(3).split(X, y)):
+        for c in range(3):
+            model, fold = fold_model(search, f, 0, c), (X[train], y[train], weights[train])
+            assert objective(model, *fold) == pytest.approx(sparse_minimum(model, *fold), rel=1e-6)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_stacked_folds_are_each_at_their_optimum(isa, nothing_is_small, storage):
+    X, y = make_data(500, 40)
+    X[X < 1] = 0
+    search = LogisticRegressionCV(
+        Cs=[0.05, 20], l1_ratios=[0, 1], cv=9, use_legacy_attributes=False
+    )
+    search.fit(storage(X), y)
+    assert (search.n_iter_[:5] == search.n_iter_[0]).all()
+    for f, (train, _) in list(enumerate(StratifiedKFold(9).split(X, y)))[::4]:
+        assert_optimal(fold_model(search, f, 0, 1), X[train], y[train])
+        assert l1_violation(fold_model(search, f, 1, 0), X[train], y[train]) < 1e-2
+
+
+@pytest.mark.parametrize("data", [make_text(400, 1500), make_data(500, 40)], ids=["text", "dense"])
+@pytest.mark.parametrize("cv", [KFold(4), TimeSeriesSplit(3)], ids=["even", "uneven"])
+def test_shared_passes_keep_their_promises(nothing_is_small, data, cv):
+    X, y = data
+    fits = []
+    for n_threads in (1, 3):
+        with threadpool_limits(n_threads):
+            fits.append(LogisticRegressionCV(Cs=5, cv=cv, use_legacy_attributes=False).fit(X, y))
+    np.testing.assert_array_equal(*(fit.coefs_paths_ for fit in fits))
+    train = next(cv.split(X))[0]
+    model, fold = fold_model(fits[0], 0, 0, 2), (X[train], y[train])
+    assert objective(model, *fold) == pytest.approx(sparse_minimum(model, *fold), rel=1e-6)
+    X = X.copy()
+    (X.data if sparse.issparse(X) else X.ravel())[7] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        fits[0].fit(X, y)

@@ -9,7 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from simdlearn import LogisticRegression
 
-from .oracle import assert_optimal, errors, l1_violation, make_data, make_text, minimum, objective
+from .oracle import (
+    assert_optimal,
+    l1_violation,
+    make_data,
+    make_text,
+    minimum,
+    objective,
+    sparse_minimum,
+)
 
 ROUTES = {
     "small": lambda: make_data(200, 5),
@@ -61,10 +69,17 @@ def test_l1_gives_exact_zeros():
 def test_text_too_wide_for_a_hessian(n_classes, C):
     X, y = make_text(3000, 20_000, n_classes)
     model = LogisticRegression(C=C).fit(X, y)
-    residuals = errors(X @ model.coef_.T + model.intercept_, y)
-    gradient = residuals.T @ X + model.coef_ / C
-    assert C * (gradient**2).sum() / 2 < 1e-6 * objective(model, X, y)  # a bound on the gap
-    assert np.abs(residuals.mean(axis=0)).max() < 1e-4
+    assert objective(model, X, y) == pytest.approx(sparse_minimum(model, X, y), rel=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_text_with_twins_of_unlike_classes_takes_few_passes(isa, n_classes):
+    X, y = make_text(1000, 5000, n_classes, words=40)
+    X = sparse.vstack([X, X[:8], sparse.csr_array((6, 5000))], "csr")
+    y = np.r_[y, (y[:8] + 1) % n_classes, np.arange(6) % 2]
+    model = LogisticRegression(C=1e4).fit(X, y)
+    assert model.n_iter_[0] == 1  # dual ascent finished by itself
+    assert objective(model, X, y) == pytest.approx(sparse_minimum(model, X, y), rel=1e-6)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
@@ -125,3 +140,13 @@ def test_same_bits_at_any_thread_count(route, l1_ratio):
         with threadpool_limits(n_threads):
             fits.append(LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_)
     np.testing.assert_array_equal(*fits)
+
+
+@pytest.mark.parametrize("route", ["small", "small softmax", "exact Hessian"])
+def test_l1_pulls_back_a_coefficient_whose_rows_are_saturated(route):
+    X, y = ROUTES[route]()
+    X = np.column_stack([X, np.arange(len(y)) == np.flatnonzero(y == 0)[0]])
+    model = LogisticRegression(l1_ratio=1, C=100, warm_start=True).fit(X, y)
+    best = objective(model, X, y)
+    model.coef_[-1, -1] = -800  # its curvature is then exactly zero
+    assert objective(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-6)

@@ -3,10 +3,11 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
+from simdlearn._core.buffers cimport aligned, aligned_matrix
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport aligned, new_bytes, point_at
+from simdlearn._matrix.source cimport point_at
 
 import numpy as np
 
@@ -96,14 +97,6 @@ cdef void run_task(void* context, Index task, int seat) noexcept nogil:
         kernels.moments(p.A, window, p.by_line, p.shift, p.scale, p.B, out)
 
 
-cdef cnp.ndarray aligned_matrix(Index n_rows, Index k):
-    """Rows of eight doubles then lie in one cache line each, which halves the misses."""
-    if k % 8:
-        return np.empty((n_rows, k))
-    cdef cnp.ndarray room = new_bytes(8 * n_rows * k)
-    return np.ndarray((n_rows, k), np.float64, room, aligned(room) - cnp.PyArray_BYTES(room))
-
-
 cdef bint is_aligned(cnp.ndarray B):
     return cnp.PyArray_ISCARRAY_RO(B) and aligned(B) == cnp.PyArray_BYTES(B)
 
@@ -175,7 +168,9 @@ cdef class Lines:
                              self.n_stored // (RANGE_ENTRIES * max(self.n_lines, 1)), 256)
             n_threads = min(n_threads, n_parts)
             p.n_ranges, n_parts = max(p.n_ranges // n_threads, 1) * n_threads, n_slices
-        cdef cnp.ndarray out = aligned_matrix((n_parts if private else 1) * n_results, p.k)
+        cdef cnp.ndarray out = aligned_matrix(
+            (n_parts if private else 1) * n_results, p.k, cnp.NPY_DOUBLE
+        )
         line_bounds, index_bounds = self.line_bounds(n_parts), self.index_bounds(p.n_ranges)
         p.line_bounds = <Index*>cnp.PyArray_DATA(line_bounds)
         p.index_bounds = <Index*>cnp.PyArray_DATA(index_bounds)
@@ -208,7 +203,7 @@ cdef class Lines:
         if p.k == k and (k % 8 or self.n_stored < depth or is_aligned(B)):
             plain = np.require(B, np.float64, ["C", "A"])
         else:
-            plain = aligned_matrix(depth, p.k)
+            plain = aligned_matrix(depth, p.k, cnp.NPY_DOUBLE)
             plain[:, :k], plain[:, k:] = B, 0
         _alive = (
             point_at(&p.factors, factors, self.n_lines if by_line else self.n_indices),

@@ -5,10 +5,11 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 from libcpp cimport bool
 
+from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport Source, aligned, describe_view, new_bytes, point_at
+from simdlearn._matrix.source cimport Source, describe_view, point_at
 
 import numpy as np
 

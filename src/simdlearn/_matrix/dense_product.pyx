@@ -3,12 +3,11 @@
 cimport numpy as cnp
 from cython cimport floating
 
+from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport (
-    Block, Source, aligned, describe, describe_view, new_bytes, point_at
-)
+from simdlearn._matrix.source cimport Block, Source, describe, describe_view, point_at
 
 import numpy as np
 

@@ -35,7 +35,8 @@ class LogisticLoss(ABC):
     """The weighted cross-entropy of the scores `(X - shift) @ w + b`.
 
     Every operation is a sum over blocks of rows with a small result, and nothing as long as the
-    data crosses this interface. Two classes have one score, and more have one each.
+    data crosses this interface. Two classes have one score, and more have one each. A stacked
+    loss is the sum of several two-class losses that differ in their weights, with a score each.
     """
 
     n_rows: int
@@ -50,6 +51,14 @@ class LogisticLoss(ABC):
     smallest_weight: float  # of the positive ones
     n_passes: float  # so far, with those over parts of the data as fractions
 
+    @property
+    def softmax(self) -> bool:
+        return len(self.class_totals) > 2
+
+    @property
+    def stacked(self) -> bool:
+        return self.n_scores > 1 and not self.softmax
+
     @abstractmethod
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
         """One pass. The gradient is not finite if X is not."""
@@ -57,7 +66,7 @@ class LogisticLoss(ABC):
     @abstractmethod
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
         """An estimate from about `n_rows` rows, in a new array of square blocks: one for each
-        score, or if `coupled` one for all of `coef.ravel()`."""
+        score, or if `coupled` one for all of a softmax's `coef.ravel()`."""
 
     @abstractmethod
     def pass_cost(self) -> float:
@@ -105,15 +114,16 @@ class Rows(NamedTuple):
     """What is known of each row besides its features."""
 
     labels: np.ndarray  # int32, below n_classes
-    weights: np.ndarray | None  # float64
+    weights: np.ndarray | None  # float64; for a stacked loss, a line for each score
     class_totals: np.ndarray
 
     def reweighted(self, weights: np.ndarray | None) -> "Rows":
-        totals = np.bincount(self.labels, weights, len(self.class_totals))
+        summed = weights if weights is None or weights.ndim == 1 else weights.sum(axis=0)
+        totals = np.bincount(self.labels, summed, len(self.class_totals))
         return Rows(self.labels, weights, totals.astype(np.float64))
 
     def subset(self, index: slice | np.ndarray) -> "Rows":
-        weights = None if self.weights is None else np.ascontiguousarray(self.weights[index])
+        weights = None if self.weights is None else np.ascontiguousarray(self.weights[..., index])
         labels = np.ascontiguousarray(self.labels[index])
         return Rows(labels, None, self.class_totals).reweighted(weights)
 
@@ -129,10 +139,11 @@ class LocalLoss(LogisticLoss):
         self.dense = isinstance(X, np.ndarray)
         self.n_rows, self.n_features = X.shape
         self.n_scores = n_classes if (n_classes := len(rows.class_totals)) > 2 else 1
+        if rows.weights is not None and rows.weights.ndim == 2:
+            self.n_scores = len(rows.weights)
         self.row_pass = RowPass(X, rows.labels, rows.weights, shift, self.n_scores, fit_intercept)
         self.n_terms, self.n_stored = self.row_pass.n_terms, self.row_pass.n_stored
         self.n_passes = 0.0
-        self._evaluated: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Any, rows: Rows, fit_intercept: bool, centre: bool) -> "LocalLoss":
@@ -154,16 +165,15 @@ class LocalLoss(LogisticLoss):
         return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
 
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        before = self.row_pass.n_passes
         loss, sums = self.row_pass(coef, moments)
-        self._evaluated = coef
-        self.n_passes += 1
+        self.n_passes += self.row_pass.n_passes - before
         return Evaluation(loss, *sums) if moments else Evaluation(loss, sums[0])
 
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
-        if coef is not self._evaluated:  # the pass keeps each row's errors
-            self.evaluate(coef, False)
+        self.evaluate(coef, False)  # for each row's errors; usually a free repeat
         K, size = self.n_scores, self.n_terms
-        if K == 1 or not coupled:
+        if not (coupled and self.softmax):
             blocks = np.empty((K, size, size))
             for k in range(K):
                 self._sampled_gram(k, -1, n_rows, blocks[k])
@@ -179,6 +189,8 @@ class LocalLoss(LogisticLoss):
 
     def _sampled_gram(self, k: int, other: int, n_rows: int, out: np.ndarray) -> None:
         labels, weights, _ = self.rows
+        if weights is not None and weights.ndim == 2:
+            weights = weights[k]
         picks, weights = curvature_sample(self.row_pass.errors, labels, weights, k, other, n_rows)
         self.n_passes += len(weights) / self.n_rows
         if not len(weights):
@@ -200,7 +212,7 @@ class LocalLoss(LogisticLoss):
 
     def hessian_cost(self, coupled: bool) -> tuple[float, float]:
         K, size = self.n_scores, self.n_terms
-        n_grams = K * (K - 1) // 2 if coupled and K > 1 else K
+        n_grams = K * (K - 1) // 2 if coupled and self.softmax else K
         fixed, per_row = 15e3 + 1.2 * self.n_rows + size**2, 3 + size * (0.3 + 0.005 * size)
         if not self.dense:
             lengths = np.diff(self.X.indptr).astype(np.float64)

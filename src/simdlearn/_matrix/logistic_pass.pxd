@@ -32,6 +32,7 @@ cdef extern from "kernels/logistic.h" namespace "simdlearn" nogil:
         const int32_t* labels
         const double* weights
         double* errors
+        bint stacked
 
     cdef struct Sums:
         double* gradient
@@ -50,15 +51,6 @@ cdef LogisticKernels logistic_kernels() noexcept nogil
 cdef Index describe(object X, Design* design) except -1
 
 
-cdef inline cnp.ndarray new_doubles(Index n):
-    cdef cnp.npy_intp size = n
-    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, False)
-
-
-cdef inline double* doubles(cnp.ndarray array) noexcept:
-    return <double*>cnp.PyArray_DATA(array)
-
-
 cdef class RowPass:
     cdef Design design
     cdef LinearModel model
@@ -66,6 +58,8 @@ cdef class RowPass:
     cdef readonly Index n_terms, n_stored, n_passes
     cdef readonly cnp.ndarray errors
     cdef Index n_scores, n_tasks, task_rows, table_size, n_tables
+    cdef Index n_kept_tables  # of sums that the last pass left, at the coefficients in `table`
+    cdef bint repeated
     cdef int n_threads
     cdef object inputs
     cdef cnp.ndarray workspace, partial_sums

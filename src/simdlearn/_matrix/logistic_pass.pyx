@@ -2,6 +2,7 @@
 
 from libc.string cimport memset
 
+from simdlearn._core.buffers cimport aligned, doubles, new_bytes
 from simdlearn._core.runtime cimport Task, active_isa, ceil_div, parallel_for, thread_count
 
 import numpy as np
@@ -60,9 +61,13 @@ cdef void lay_out_task(void* context, Index task, int seat) noexcept nogil:
     cdef const Design* X = &(<RowPass>context).design
     cdef const double* coef = (<RowPass>context).coef
     cdef double* table = (<RowPass>context).table
+    cdef bint changed = False
     for k in range(K):
         for j in range(task * FEATURE_RUN, min((task + 1) * FEATURE_RUN, X.n_features)):
+            changed |= table[table_entry(X, K, k, j)] != coef[k * n_terms + j]
             table[table_entry(X, K, k, j)] = coef[k * n_terms + j]
+    if changed:
+        (<RowPass>context).repeated = False
 
 
 cdef void rows_task(void* context, Index task, int seat) noexcept nogil:
@@ -104,13 +109,16 @@ cdef void total_task(void* context, Index task, int seat) noexcept nogil:
 
 cdef inline void add_tasks(double* total, Index n, void* context) noexcept nogil:
     cdef Index stride = (<RowPass>context).n_tables * (<RowPass>context).table_size, task, i
-    for task in range(1, (<RowPass>context).n_tasks):
+    for task in range(1, 1 if (<RowPass>context).repeated else (<RowPass>context).n_tasks):
         for i in range(n):
             total[i] += total[task * stride + i]
 
 
 cdef class RowPass:
-    """The pass over one matrix. It owns work arrays, so it serves one caller at a time."""
+    """The pass over one matrix. It owns work arrays, so it serves one caller at a time.
+
+    Asked again about the same coefficients, as at the start of each fit on a path, it reads no row.
+    """
 
     def __init__(
         self, X, cnp.ndarray labels, cnp.ndarray weights, cnp.ndarray shift, Index n_scores,
@@ -126,6 +134,7 @@ cdef class RowPass:
         self.errors = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, False)
         self.targets.labels = <int32_t*>cnp.PyArray_DATA(labels)
         self.targets.weights = <double*>NULL if weights is None else doubles(weights)
+        self.targets.stacked = weights is not None and weights.ndim == 2
         self.targets.errors = doubles(self.errors)
 
         cdef Index n_tasks = (self.n_stored + LINK_WORK * n) * n_scores // TASK_WORK
@@ -143,31 +152,37 @@ cdef class RowPass:
 
         self.table_size = 16 * ceil_div((p + 1) * n_scores + sum_padding, 16)
         cdef Index n_seats = min(self.n_threads, self.n_tasks)
-        self.workspace = new_doubles(
-            self.table_size + self.n_tasks + n_seats * 2 * n_scores * max_tile_rows + 16
-        )
-        self.table = aligned(doubles(self.workspace))
+        cdef Index scratch_size = n_seats * 2 * n_scores * max_tile_rows
+        self.workspace = new_bytes(8 * (self.table_size + scratch_size + self.n_tasks))
+        self.table = <double*>aligned(self.workspace)
         self.model.coef, self.model.intercept = self.table, self.table + p * n_scores
-        self.losses = self.table + self.table_size
-        self.scratch = aligned(self.losses + self.n_tasks)
+        self.scratch = self.table + self.table_size
+        self.losses = self.scratch + scratch_size
 
     cdef double run(self, const double* coef, double* sums, bint moments) except? -1:
         cdef Index p = self.design.n_features, n_runs = ceil_div(p, FEATURE_RUN), k, task
-        cdef double loss = 0
+        cdef double loss = 0, intercept
         self.coef, self.sums, self.n_tables = coef, sums, 3 if moments else 1
-        cdef Index needed = self.n_tasks * self.n_tables * self.table_size + 8
+        self.repeated = self.n_kept_tables >= self.n_tables
+        cdef Index n_kept_tables = self.n_kept_tables
+        self.n_kept_tables = 0  # in case this pass is interrupted
+        cdef Index needed = 8 * self.n_tasks * self.n_tables * self.table_size
         if self.partial_sums is None or self.partial_sums.shape[0] < needed:
-            self.partial_sums = new_doubles(needed)
-            self.partial = aligned(doubles(self.partial_sums))
+            self.partial_sums = new_bytes(needed)
+            self.partial = <double*>aligned(self.partial_sums)
         for k in range(self.n_scores):
-            self.table[p * self.n_scores + k] = coef[k * (p + 1) + p] if self.n_terms > p else 0
+            intercept = coef[k * (p + 1) + p] if self.n_terms > p else 0
+            self.repeated &= self.table[p * self.n_scores + k] == intercept
+            self.table[p * self.n_scores + k] = intercept
         with nogil:
             spread(lay_out_task, <void*>self, n_runs, self.n_threads)
-            parallel_for(rows_task, <void*>self, self.n_tasks, self.n_threads)
+            if not self.repeated:
+                parallel_for(rows_task, <void*>self, self.n_tasks, self.n_threads)
             spread(total_task, <void*>self, n_runs, self.n_threads)
         for task in range(self.n_tasks):
             loss += self.losses[task]
-        self.n_passes += 1
+        self.n_kept_tables = n_kept_tables if self.repeated else self.n_tables
+        self.n_passes += not self.repeated
         return loss
 
     def __call__(self, cnp.ndarray coef, bint moments):
@@ -180,10 +195,6 @@ cdef class RowPass:
         cdef cnp.npy_intp[3] shape = [3 if moments else 1, self.n_scores, self.n_terms]
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(3, shape, cnp.NPY_DOUBLE, False)
         return self.run(doubles(coef), doubles(sums), moments), sums
-
-
-cdef inline double* aligned(double* pointer) noexcept:
-    return <double*>((<size_t>pointer + 63) & ~(<size_t>63))
 
 
 cdef inline int spread(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil:

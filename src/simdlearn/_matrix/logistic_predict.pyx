@@ -2,10 +2,10 @@
 
 cimport numpy as cnp
 
+from simdlearn._core.buffers cimport doubles, new_doubles
 from simdlearn._core.runtime cimport Index, ceil_div, parallel_for, thread_count
 from simdlearn._matrix.logistic_pass cimport (
-    Design, LinearModel, Output, Storage, describe, doubles, logistic_kernels, max_tile_rows,
-    new_doubles,
+    Design, LinearModel, Output, Storage, describe, logistic_kernels, max_tile_rows
 )
 
 cnp.import_array()

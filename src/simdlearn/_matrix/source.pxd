@@ -65,13 +65,3 @@ cdef inline object describe_view(Source* source, X, shift, scale, bint transpose
                 point_at(&source.row_scale, scale, source.n_rows))
     return (point_at(&source.column_shift, shift, source.n_columns),
             point_at(&source.column_scale, scale, source.n_columns))
-
-
-cdef inline cnp.ndarray new_bytes(Index size):
-    """Room for `size` bytes from `aligned(result)`."""
-    cdef cnp.npy_intp padded = size + 64
-    return cnp.PyArray_EMPTY(1, &padded, cnp.NPY_UINT8, False)
-
-
-cdef inline char* aligned(cnp.ndarray array) noexcept:
-    return <char*>((<size_t>cnp.PyArray_DATA(array) + 63) & ~<size_t>63)

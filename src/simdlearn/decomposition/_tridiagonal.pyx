@@ -5,10 +5,10 @@ from libc.math cimport fabs, frexp, ldexp
 from libc.string cimport memset
 from scipy.linalg.cython_lapack cimport dstedc
 
+from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport aligned, new_bytes
 
 import numpy as np
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._matrix.logistic import LogisticLoss
-from ._objective import Penalty, Point
+from ._objective import L1_DAMPING, Penalty, Point, least_gradient
 
 # A Hessian sampled from fewer rows a term than this is worse than its diagonal.
 MIN_ROWS_PER_TERM = 3
@@ -72,7 +72,7 @@ class Diagonal:
 
 class Plan(NamedTuple):
     n_rows: int  # sampled for the Hessian; none for the diagonal alone
-    coupled: bool
+    coupled: bool  # whether it holds all the ties between scores, if there are any
     cost: float
 
 
@@ -142,6 +142,18 @@ def factorise(block: np.ndarray) -> tuple[np.ndarray, float]:
         np.fill_diagonal(block, diagonal + damping)
 
 
+def _damped(penalty: Penalty, point: Point) -> Penalty:
+    if penalty.l1 is None:
+        return penalty
+    floor = L1_DAMPING * least_gradient(point, penalty) ** 2 / point.value
+    return penalty._replace(l2=np.maximum(penalty.l2, floor - point.sums.second_moment))
+
+
+def hessian_room(loss: LogisticLoss) -> float:
+    """The most entries that a dense approximation may have."""
+    return max(ALWAYS_ALLOWED_ENTRIES, loss.n_stored / 8)
+
+
 class Planner:
     """Spends about as much on curvature as on steps.
 
@@ -157,15 +169,16 @@ class Planner:
         self.loss, self.remember = loss, remember
         self.remembered: tuple[np.ndarray, np.ndarray] | None = None
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
+        self.has_l1 = False
         self.spent = 0.0
         self.spent_at_build = 0.0
         self.plan = Plan(0, False, self.step_cost)
 
     def _dense_plan(self, coupled: bool, min_rows: int, budget: float) -> Plan | None:
         loss = self.loss
-        n_blocks = 1 if coupled else loss.n_scores
+        n_blocks = 1 if coupled and loss.softmax else loss.n_scores
         size = loss.n_terms * loss.n_scores // n_blocks
-        if n_blocks * size**2 > max(ALWAYS_ALLOWED_ENTRIES, loss.n_stored / 8):
+        if n_blocks * size**2 > hessian_room(loss):
             return None
         fixed, per_row = loss.hessian_cost(coupled)
         fixed += n_blocks * size**2 * (FACTOR_COST * size + ENTRY_COST)
@@ -178,11 +191,11 @@ class Planner:
         return Plan(n_rows, coupled, fixed + n_rows * per_row)
 
     def _best_plan(self, budget: float) -> Plan:
-        n_scores, n_terms = self.loss.n_scores, self.loss.n_terms
+        softmax, n_terms = self.loss.softmax, self.loss.n_terms
         plan = None
-        if n_scores > 1:
+        if softmax:
             plan = self._dense_plan(True, COUPLED_ROWS_PER_TERM * n_terms, budget)
-        plan = plan or self._dense_plan(n_scores == 1, MIN_ROWS_PER_TERM * n_terms, budget)
+        plan = plan or self._dense_plan(not softmax, MIN_ROWS_PER_TERM * n_terms, budget)
         return plan or Plan(0, False, self.step_cost)
 
     def _budget(self, n_steps: int = 0) -> float:
@@ -202,7 +215,10 @@ class Planner:
     def is_due(self) -> bool:
         """Whether the steps since the last approximation, with the next, have paid for another."""
         steps = self.spent - self.spent_at_build + self.step_cost
-        return steps >= self.SHARE * max(self._best_plan(self._budget()).cost, self.spent_at_build)
+        plan = self._best_plan(self._budget())
+        # Secants mend an L1 model poorly, so once the exact Hessian is earned it is kept fresh.
+        eager = self.has_l1 and plan.coupled and plan.n_rows == self.loss.n_rows
+        return steps >= self.SHARE * max(plan.cost, 0 if eager else self.spent_at_build)
 
     def insist_on_better(self) -> bool:
         """Raise the budget until it buys a better approximation, if there is one."""
@@ -230,6 +246,7 @@ class Planner:
         self.spent += self.plan.cost
         self.spent_at_build = self.spent
         n_rows, coupled, _ = self.plan
+        penalty = _damped(penalty, point)
         if not n_rows:
             return Diagonal(self.loss, penalty, point)
         self.remembered = None
@@ -239,11 +256,12 @@ class Planner:
         exact = coupled and n_rows == self.loss.n_rows
         return Blocks(blocks, point.sums.second_moment, penalty, exact)
 
-    def resume(self, penalty: Penalty) -> Blocks | None:
+    def resume(self, penalty: Penalty, point: Point) -> Blocks | None:
         """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
+        self.has_l1 = penalty.l1 is not None
         if self.remembered is None:
             self.spent = 0.0
             return None
         self.spent = self.spent_at_build = self.plan.cost / self.SHARE
         blocks, diagonal = self.remembered
-        return Blocks(blocks.copy(), diagonal, penalty, exact=False)
+        return Blocks(blocks.copy(), diagonal, _damped(penalty, point), exact=False)

@@ -6,8 +6,17 @@ It sees the data only through `LogisticLoss`, and is built to need few passes.
 import numpy as np
 
 from ._curvature import Curvature, Diagonal, Planner, reciprocal
-from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
-from ._steps import Secants, next_step
+from ._objective import (
+    BOUND_MARGIN,
+    Penalty,
+    Point,
+    Solution,
+    Status,
+    Trace,
+    evaluate,
+    least_gradient,
+)
+from ._steps import Secants, proximal_step, smooth_step
 
 # The relative error of a summed objective. No smaller gain can be seen.
 ROUNDING = 2e-15
@@ -45,7 +54,7 @@ class _Descent:
         self.secants = Secants(point.coef.size)
         self.values = [point.value]
         self.fresh = False  # whether the curvature was taken at this very point
-        if (remembered := planner.resume(penalty)) is None:
+        if (remembered := planner.resume(penalty, point)) is None:
             self.rebuild()
         else:
             self.curvature: Curvature = remembered
@@ -63,9 +72,7 @@ class _Descent:
         last_gap = gap_to_beat = np.inf
         unrecorded = 0
         while (status := self.settled_outright()) is None:
-            step, slope = next_step(self.point, self.penalty, self.curvature, self.secants)
-            if self.penalty.l1 is not None and not isinstance(self.curvature, Diagonal):
-                self.planner.count_lasso_model(int(np.count_nonzero(self.point.coef)))
+            step, slope = self.next_step()
             gap = -slope / 2 / self.point.value
             close = gap <= self.wanted or last_gap <= gap <= self.accuracy
             if close and (trusted := rough or self.estimate_is_trusted()) is not None:
@@ -98,7 +105,7 @@ class _Descent:
             self.point, last_gap = found, gap
             self.values.append(found.value)
             unrecorded += 1
-            if self.fresh or gap <= gap_to_beat or unrecorded == MAX_STEPS_PER_ITERATION:
+            if gap <= gap_to_beat or unrecorded == MAX_STEPS_PER_ITERATION:
                 trace.record(found.coef, found.value)
                 unrecorded, gap_to_beat = 0, gap / 2
             self.fresh = False
@@ -108,6 +115,14 @@ class _Descent:
             trace.record(self.point.coef, self.point.value)
         return self.point.coef, status
 
+    def next_step(self) -> tuple[np.ndarray, float]:
+        point, curvature, l1 = self.point, self.curvature, self.penalty.l1
+        if l1 is None:
+            return smooth_step(point, curvature, self.secants, self.loss.softmax)
+        if not isinstance(curvature, Diagonal):
+            self.planner.count_lasso_model(int(np.count_nonzero(point.coef)))
+        return proximal_step(point, l1, curvature, self.secants)
+
     def settled_outright(self) -> Status | None:
         """What can be proved without a Hessian."""
         loss, point, l2 = self.loss, self.point, self.penalty.l2
@@ -116,10 +131,9 @@ class _Descent:
             return Status.SEPARATED if separated else None
         if not (l2[0] and isinstance(self.curvature, Diagonal)):
             return None
-        # The L2 term makes the objective strongly convex, so the gradient bounds the gap. A bound
-        # needs less margin than an estimate.
+        # The L2 term makes the objective strongly convex, so the gradient bounds the gap.
         gradient = least_gradient(point, self.penalty)
-        allowed = 30 * self.accuracy * point.value
+        allowed = BOUND_MARGIN * self.accuracy * point.value
         if np.vdot(gradient, gradient) / (2 * l2[0]) > allowed:
             return None
         if loss.fit_intercept:

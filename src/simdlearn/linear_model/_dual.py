@@ -1,93 +1,163 @@
 """Text and its like: sparse rows that are nearly orthogonal make the dual problem easy.
 
-A few sweeps over the rows then do what takes the general solver dozens of passes.
+A few sweeps over the rows then do what takes the general solver dozens or hundreds of passes.
 """
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .._matrix.logistic import LocalLoss
-from ._dual_epochs import DualEpochs
-from ._objective import Penalty, Trace
+from .._core.runtime import thread_count
+from .._matrix import NotFiniteError
+from .._matrix.logistic import LocalLoss, Rows
+from ._dual_epochs import PROBLEMS_PER_VECTOR, DualEpochs, visit_together
+from ._dual_objective import losses_and_gaps, settle_stiff_rows
+from ._objective import BOUND_MARGIN, Penalty, null_intercepts
 
 # With fewer features than this, a dense Hessian is cheap and does better.
 MIN_FEATURES = 1000
+# With more than twice as many rows as features, rows depend on each other. That slows the ascent
+# once C times a row's square is this large.
+MAX_TALL_REACH = 15
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
-PATIENCE = 3
-# The ascent starts afresh. Once C times a row's square is this large, a warm start is worth more.
-MAX_REACH_AGAINST_START = 15
+PATIENCE = 9
+# Stiff rows are settled this often, unless each epoch shrinks the gap to the second share.
+SETTLING_EPOCHS, BRISK = 3, 0.2
 # A free intercept is a feature of this share of a row's squared length, re-centred every epoch.
 # More couples the rows; less slows the intercept.
-BIAS_SHARE = 0.05
-# The duality gap is a bound and not an estimate, so it needs less margin.
-BOUND_MARGIN = 10
+BIAS_SHARE = 0.03
+# Under a strong penalty it is larger, so that all the rows together have this reach along it, or
+# each of a few rows has a reach of one.
+BIAS_REACH = 200
 
 
-def suits_dual_ascent(loss: LocalLoss, penalty: Penalty, start: np.ndarray | None) -> bool:
-    if loss.dense or loss.n_features < MIN_FEATURES or not 0 < penalty.l2[0] < np.inf:
+class Variant(NamedTuple):
+    """One problem on a loss's data."""
+
+    rows: Rows
+    penalty: Penalty
+
+
+class Outcome(NamedTuple):
+    coef: np.ndarray
+    value: float
+    proved: bool  # to be the optimum
+
+
+def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
+    smooth = penalty.l1 is None and 0 < penalty.l2[0] < np.inf
+    if not smooth or loss.dense or loss.n_features < MIN_FEATURES:
         return False
     reach = _usual_square(loss) * loss.class_totals.sum() / loss.n_rows / penalty.l2[0]
-    return start is None or reach < MAX_REACH_AGAINST_START
+    return loss.n_rows <= 2 * loss.n_features or reach < MAX_TALL_REACH
+
+
+def dual_ascents(
+    loss: LocalLoss, variants: Sequence[Variant], accuracy: float
+) -> Iterator[Outcome]:
+    """Solve variants that come easiest first, side by side, until they prove too hard.
+
+    Two-class variants share vectors, and each vector or softmax has a thread.
+    """
+    size = PROBLEMS_PER_VECTOR if loss.n_scores == 1 else 1
+    # The hard ones take longest, so they get the full vectors.
+    waiting = [variants[max(end - size, 0) : end] for end in range(len(variants), 0, -size)]
+    begun: list[_Ascent] = []
+    while waiting or begun:
+        running = [ascent for ascent in begun if not ascent.outcomes]
+        while waiting and len(running) < thread_count():
+            running.append(_Ascent(loss, waiting.pop(), accuracy))
+            begun.append(running[-1])
+        visit_together([a.epochs for a in running], [a.shuffled() for a in running])
+        for ascent in running:
+            ascent.review()
+        # In order, so that the thread count cannot change which are given.
+        while begun and (outcomes := begun[0].outcomes):
+            del begun[0]
+            yield from outcomes
+            if not any(outcome.proved for outcome in outcomes):
+                return
+
+
+class _Ascent:
+    """Variants that are visited as one. Its figures are C times the objective's."""
+
+    def __init__(self, loss: LocalLoss, variants: Sequence[Variant], accuracy: float) -> None:
+        self.loss, self.variants, self.accuracy = loss, variants, accuracy
+        self.epochs = epochs = DualEpochs(loss.row_pass, len(variants))
+        self.Cs = np.array([1 / penalty.l2[0] for _, penalty in variants])
+        for strengths, (rows, _), C in zip(epochs.strengths.T, variants, self.Cs, strict=True):
+            strengths[:] = C if rows.weights is None else C * rows.weights
+        l2 = variants[0].penalty.l2
+        self.free_intercept = loss.fit_intercept and not l2[-1]
+        totals = np.array([rows.class_totals for rows, _ in variants])
+        if self.free_intercept:
+            least = min(BIAS_REACH, loss.n_rows) / (self.Cs * totals.sum(axis=1))
+            epochs.bias_squares[:] = np.maximum(BIAS_SHARE * _usual_square(loss), least)
+            epochs.coef[-1] = np.concatenate([null_intercepts(part) for part in totals])
+        elif loss.fit_intercept:
+            epochs.bias_squares[:] = l2[0] / l2[-1]
+        self.centre = epochs.coef[-1].copy()
+        self.order = np.flatnonzero(epochs.strengths.any(axis=1))
+        self.rng = np.random.default_rng(0)
+        self.values = self.Cs * totals.sum(axis=1) / 2  # a guess, until the first check
+        self.gaps: list[np.ndarray] = []
+        self.outcomes: list[Outcome] = []
+
+    def shuffled(self) -> np.ndarray:
+        self.rng.shuffle(self.order)
+        return self.order
+
+    def review(self) -> None:
+        """After an epoch: finish, or prepare the next."""
+        gaps, epochs = self.gaps, self.epochs
+        gaps.append(self._by_variant(epochs.gaps))
+        self.loss.n_passes += 1
+        shrinkage = np.fmin(gaps[-1] / gaps[-2], 1) if len(gaps) > 1 else 1
+        close = gaps[-1] * shrinkage <= BOUND_MARGIN * self.accuracy * self.values
+        hopeless = ~np.isfinite(gaps[-1]) | (len(gaps) == MAX_EPOCHS)
+        if len(gaps) > PATIENCE:
+            hopeless |= ~(gaps[-1] < gaps[-1 - PATIENCE] / 2)
+        if (close | hopeless).all():
+            proved = self._check() & close
+            if (proved | hopeless).all():
+                return self._finish(proved)
+        if len(gaps) % SETTLING_EPOCHS == 0 and np.max(shrinkage) > BRISK and not hopeless.all():
+            settle_stiff_rows(self.loss, epochs)
+        if self.free_intercept:
+            drift, self.centre = epochs.coef[-1] - self.centre, epochs.coef[-1].copy()
+            epochs.coef[-1] += drift
+
+    def _by_variant(self, lanes: np.ndarray) -> np.ndarray:
+        return lanes.reshape(len(self.variants), -1).sum(axis=1)
+
+    def _check(self) -> np.ndarray:
+        """Measure the objectives, and return which of them the duality gap proves to be least."""
+        epochs = self.epochs
+        try:
+            losses, gaps = losses_and_gaps(self.loss, epochs)
+        except NotFiniteError:
+            return np.zeros(len(self.variants), bool)
+        weights, intercept = epochs.coef[:-1], epochs.coef[-1]
+        squares = np.einsum("jk,jk->k", weights, weights)
+        if self.free_intercept:  # the guesses must sum to zero, and the drift measures their sum
+            gaps += 10 * self._by_variant((intercept - self.centre) ** 2 / epochs.bias_squares)
+        elif self.loss.fit_intercept:
+            squares += intercept**2 / epochs.bias_squares
+        self.values = losses + self._by_variant(squares) / 2
+        return gaps <= BOUND_MARGIN * self.accuracy * self.values
+
+    def _finish(self, proved: np.ndarray) -> None:
+        loss = self.loss
+        lanes = np.ascontiguousarray(self.epochs.coef[: loss.n_terms].T)
+        coefs = lanes.reshape(-1, loss.n_scores, loss.n_terms)
+        self.outcomes = list(map(Outcome, coefs, self.values / self.Cs, proved))
+        del self.epochs
 
 
 def _usual_square(loss: LocalLoss) -> float:
     """About the squared length of a row, whatever outliers there are."""
     squares = loss.X.data[:: loss.n_stored // 1000 + 1].astype(float) ** 2
     return loss.n_stored / loss.n_rows * 3 * float(np.median(squares)) if len(squares) else 1.0
-
-
-def dual_ascent(
-    loss: LocalLoss, penalty: Penalty, null: np.ndarray, accuracy: float, trace: Trace
-) -> tuple[np.ndarray, bool]:
-    """The coefficients reached from the null model, and whether they are proved optimal.
-
-    All of it counts as one iteration, since the objective is known only at the end.
-    """
-    C, weights = 1 / penalty.l2[0], loss.rows.weights
-    strengths = np.full(loss.n_rows, C) if weights is None else C * weights
-    free_intercept = loss.fit_intercept and not penalty.l2[-1]
-    bias_square = 0.0
-    if free_intercept:
-        bias_square = BIAS_SHARE * _usual_square(loss)
-    elif loss.fit_intercept:
-        bias_square = penalty.l2[0] / penalty.l2[-1]
-    epochs = DualEpochs(loss.row_pass, strengths, bias_square)
-    intercept = epochs.coef[-1]
-    if free_intercept:
-        intercept[:] = null[:, -1]
-    centre, rng, order = intercept.copy(), np.random.default_rng(0), np.flatnonzero(strengths)
-    gaps: list[float] = []
-    value = loss.class_totals.sum() / 2  # a guess, until the first check
-    while True:
-        rng.shuffle(order)
-        gaps.append(epochs.visit(order) / C)
-        loss.n_passes += 1
-        slow = len(gaps) > 2 * PATIENCE and not gaps[-1] < gaps[-1 - PATIENCE] / 2
-        last = slow or len(gaps) == MAX_EPOCHS or not np.isfinite(gaps[-1])
-        allowed = BOUND_MARGIN * accuracy * value
-        expected = gaps[-1] ** 2 / gaps[-2] if len(gaps) > 1 and gaps[-2] else gaps[-1]
-        drift = intercept - centre
-        if last or expected <= allowed:
-            coef = np.ascontiguousarray(epochs.coef[: loss.n_terms].T)
-            sums = loss.evaluate(coef, False)
-            if not np.isfinite(sums.gradient.sum()):
-                return null, False
-            value = sums.loss + penalty.value(coef)
-            gap = _duality_gap(loss, epochs.guesses.T, strengths) / C
-            if free_intercept:  # the guesses must sum to zero, and `drift` measures their sum
-                gap += 10 * drift @ drift / (C * bias_square)
-            if gap <= BOUND_MARGIN * accuracy * value:
-                trace.record(coef, value)
-                return coef, True
-            if last:
-                return coef, False
-        if free_intercept:
-            centre = intercept.copy()
-            intercept += drift
-
-
-def _duality_gap(loss: LocalLoss, guesses: np.ndarray, strengths: np.ndarray) -> float:
-    """A chi-squared bound on the divergence of the guessed probabilities from the model's."""
-    errors = loss.row_pass.errors
-    spreads = np.abs(errors) * (1 - np.abs(errors)) + 1e-300
-    return float(((guesses - errors) ** 2 / spreads).sum(axis=0) @ strengths)

@@ -2,8 +2,15 @@ import numpy as np
 
 from .._matrix.logistic_pass import RowPass
 
+PROBLEMS_PER_VECTOR: int
+
 class DualEpochs:
     coef: np.ndarray
+    padded_coef: np.ndarray
     guesses: np.ndarray
-    def __init__(self, rows: RowPass, strengths: np.ndarray, bias_square: float) -> None: ...
-    def visit(self, order: np.ndarray) -> float: ...
+    strengths: np.ndarray
+    bias_squares: np.ndarray
+    gaps: np.ndarray
+    def __init__(self, rows: RowPass, n_problems: int) -> None: ...
+
+def visit_together(states: list[DualEpochs], orders: list[np.ndarray]) -> None: ...

@@ -1,11 +1,11 @@
 """Epochs of dual coordinate ascent over CSR rows in memory."""
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t
 
-from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
-from simdlearn._matrix.logistic_pass cimport Design, RowPass, doubles
+from simdlearn._core.buffers cimport aligned_matrix, doubles
+from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div, parallel_for, thread_count
+from simdlearn._matrix.logistic_pass cimport Design, RowPass
 
 import numpy as np
 
@@ -16,59 +16,93 @@ cdef extern from "kernels/dual_ascent.h" namespace "simdlearn" nogil:
     const Index dual_padding
 
     cdef struct DualState:
-        Index n_scores, width
+        Index n_classes, width
         const int32_t* labels
         const double* strengths
-        double bias_square
+        const double* bias_squares
         double* coef
         double* guesses
+        double* gaps
         double* scratch
 
     cppclass DualKernels:
         void load(Isa)
-        double visit(Design&, DualState&, const Index*, Index)
+        void visit(Design&, DualState&, const Index*, Index)
+
+PROBLEMS_PER_VECTOR = dual_padding
 
 cdef enum:
-    ROWS_BETWEEN_SIGNALS = 4096
+    # Multiply-adds that an ascent does between chances to notice Ctrl-C.
+    ROUND_WORK = 1 << 27
 
-
-def aligned_zeros(Index n_rows, Index width):
-    flat = np.zeros(n_rows * width + 8)
-    return flat[-flat.ctypes.data % 64 // 8 :][: n_rows * width].reshape(n_rows, width)
+cdef struct Visit:
+    const Design* design
+    const DualState* state
+    const Index* rows
+    Index n_rows
 
 
 cdef class DualEpochs:
-    """`coef` has a row for each feature and one for the intercept, and `guesses` one for each row
-    of the data. Both have a column for each score, start at zero, and may be written to."""
+    """The state of one softmax, or of several two-class problems on the same rows.
+
+    Its arrays start at zero and may be written to. A lane is a class of the one, or a problem of
+    the others. `coef` has a row for each feature and one for the intercept, and `guesses` and
+    `strengths` one for each row of the data. `padded_coef` is `coef` with spare lanes.
+    """
 
     cdef RowPass rows
     cdef DualState state
-    cdef readonly object coef, guesses
-    cdef object strengths, scratch
+    cdef readonly object coef, padded_coef, guesses, strengths, bias_squares, gaps
+    cdef object scratch
 
-    def __init__(self, RowPass rows, cnp.ndarray strengths, double bias_square):
-        cdef Index K = rows.n_scores, width = dual_padding * ceil_div(K, dual_padding)
-        if K == 1:
-            width = 1
-        coef = aligned_zeros(rows.design.n_features + 1, width)
-        guesses = aligned_zeros(rows.design.n_rows, width)
-        self.rows, self.strengths, self.scratch = rows, strengths, np.empty(3 * width)
-        self.coef, self.guesses = coef[:, :K], guesses[:, :K]
+    def __init__(self, RowPass rows, Index n_problems):
+        cdef Index n = rows.design.n_rows, n_lanes = n_problems * rows.n_scores
+        cdef Index width = dual_padding * ceil_div(n_lanes, dual_padding) if n_lanes > 1 else 1
+        self.rows = rows
+        self.padded_coef = zeros(rows.design.n_features + 1, width)
+        self.coef, self.guesses = self.padded_coef[:, :n_lanes], zeros(n, width)[:, :n_lanes]
+        self.strengths = zeros(n, width if rows.n_scores == 1 else 1)[:, :n_problems]
+        self.bias_squares, self.gaps = zeros(2, width)[:, :n_lanes]
+        self.scratch = zeros(4, width)
         self.state = DualState(
-            K, width, rows.targets.labels, doubles(strengths), bias_square, doubles(coef),
-            doubles(guesses), doubles(self.scratch),
+            max(rows.n_scores, 2), width, rows.targets.labels, doubles(self.strengths),
+            doubles(self.bias_squares), doubles(self.coef), doubles(self.guesses),
+            doubles(self.gaps), doubles(self.scratch),
         )
 
-    def visit(self, const Index[::1] order):
-        """Visit these rows, and return C times the duality gap that they held."""
-        cdef DualKernels kernels
-        cdef Index first = 0, count
-        cdef double gap = 0
-        kernels.load(active_isa())
-        while first < order.shape[0]:
-            count = min(<Index>ROWS_BETWEEN_SIGNALS, order.shape[0] - first)
-            with nogil:
-                gap += kernels.visit(self.rows.design, self.state, &order[first], count)
-            PyErr_CheckSignals()
-            first += count
-        return gap
+
+cdef cnp.ndarray zeros(Index n_rows, Index width):
+    result = aligned_matrix(n_rows, width, cnp.NPY_DOUBLE)
+    result.fill(0)
+    return result
+
+
+cdef void visit_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Visit* visit = <Visit*>context + task
+    cdef DualKernels kernels
+    kernels.load(active_isa())
+    kernels.visit(visit.design[0], visit.state[0], visit.rows, visit.n_rows)
+
+
+def visit_together(list states, list orders):
+    """Visit each state's rows in its order, a state to a thread.
+
+    Its `gaps` then add up to C times the duality gap that those rows held.
+    """
+    cdef Index n_states = len(states), n_rounds = 1, part, s, start, length
+    cdef int n_threads = thread_count()
+    cdef DualEpochs epochs
+    cdef const Index[::1] order
+    memory = np.empty(n_states * sizeof(Visit), np.uint8)
+    cdef Visit* visits = <Visit*>cnp.PyArray_DATA(memory)
+    for epochs in states:
+        epochs.gaps[:] = 0
+        n_rounds = max(n_rounds, epochs.rows.n_stored * epochs.state.width // ROUND_WORK)
+    for part in range(n_rounds):
+        for s in range(n_states):
+            epochs, order = states[s], orders[s]
+            start = order.shape[0] * part // n_rounds
+            length = order.shape[0] * (part + 1) // n_rounds - start
+            visits[s] = Visit(&epochs.rows.design, &epochs.state, &order[0] + start, length)
+        with nogil:
+            parallel_for(visit_task, visits, n_states, n_threads)

@@ -18,6 +18,7 @@ from .._matrix.logistic import Rows, readable
 from ._fold_scores import fold_scorer
 from ._logistic import L1_RATIO_OF, LogisticRegression
 from ._objective import Status, Trace
+from ._paths import Paths
 from ._problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight, encode_targets, weigh
 
@@ -146,7 +147,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
             raise ValueError("cv gave no folds. A generator of splits can be used only once.")
         with limit_threads(self.n_jobs):
             whole = Problem(self, X, rows)
-            paths, scores, n_iter, statuses = self._walk_paths(
+            paths, scores, n_iter, statuses = self._score_paths(
                 whole, rows, folds, ratios, for_scorer
             )
             # Among equal scores, the first C wins before the first ratio.
@@ -174,35 +175,26 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
             warn_unless_converged(status, self)
         return self
 
-    def _walk_paths(
+    def _score_paths(
         self, whole: Problem, rows: Rows, folds: list, ratios: np.ndarray, for_scorer: dict
     ) -> tuple[Any, Any, Any, set[Status]]:
         X, loss, progress = whole.X, whole.loss, Progress(self.verbose)
-        grid = (len(folds), len(ratios), len(self.Cs_))
-        paths = np.empty((*grid, loss.n_scores, loss.n_terms))
-        scores, n_iter, statuses = np.empty(grid), np.empty(grid, np.int32), set()
+        folds = [[np.arange(loss.n_rows)[part] for part in fold] for fold in folds]
+        paths = Paths(whole, rows, [train for train, _ in folds], ratios, self.Cs_)
+        scores = np.empty(paths.n_iter.shape)
         scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
         model = LogisticRegression(solver=self.solver, fit_intercept=self.fit_intercept)
         model.classes_, model.n_features_in_ = self.classes_, loss.n_features
         with progress.phase("cross-validate", scores.size) as phase:
-            for f, (train, test) in enumerate(folds):
-                train, test = (np.arange(loss.n_rows)[part] for part in (train, test))
-                problem = Problem(self, X, _only(rows, train), path=True)
-                score = fold_scorer(scoring, X, rows.labels, self.classes_, test, for_scorer)
-                for r, ratio in enumerate(ratios):
-                    coef = None
-                    for c, C in enumerate(self.Cs_):
-                        trace = Trace(self.max_iter)
-                        coef, status = problem.solve(C, ratio, coef, trace)
-                        model.C, model.l1_ratio = C, ratio
-                        model.coef_, model.intercept_ = problem.attributes(coef, np.float64)
-                        paths[f, r, c, :, -1] = model.intercept_
-                        paths[f, r, c, :, : loss.n_features] = model.coef_
-                        scores[f, r, c], n_iter[f, r, c] = score(model), len(trace.values)
-                        statuses.add(status)
-                        phase.advance(score=scores[f, r, c])
+            for f in paths.solve_folds(phase.advance):
+                score = fold_scorer(scoring, X, rows.labels, self.classes_, folds[f][1], for_scorer)
+                for r, c in np.ndindex(scores.shape[1:]):
+                    model.C, model.l1_ratio = self.Cs_[c], ratios[r]
+                    model.coef_, model.intercept_ = paths.attributes(f, r, c)
+                    scores[f, r, c] = score(model)
+                phase.advance(0, score=scores[f].max())
                 progress.line(f"fold {f + 1} of {len(folds)}: best score {scores[f].max():.6g}")
-        return paths, scores, n_iter, statuses
+        return paths.terms, scores, paths.n_iter, paths.statuses
 
     def _route(self, sample_weight: Any, params: dict) -> tuple[dict, dict]:
         """The arguments of the splitter and of the scorer."""
@@ -255,12 +247,3 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
     def _strength(self) -> tuple[float, float]:
         l1_ratio = L1_RATIO_OF.get(self.penalty, np.ravel(self.l1_ratio_)[0] or 0.0)
         return np.ravel(self.C_)[0], l1_ratio
-
-
-def _only(rows: Rows, train: np.ndarray) -> Rows:
-    """Rows leave a fold by a weight of zero, so that X need not be copied."""
-    repeats = np.bincount(train, minlength=len(rows.labels)).astype(np.float64)
-    rows = rows.reweighted(repeats if rows.weights is None else repeats * rows.weights)
-    if not rows.class_totals.any():
-        raise ValueError("A fold has no training row of positive weight.")
-    return rows

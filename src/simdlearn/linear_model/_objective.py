@@ -5,11 +5,20 @@ Coefficients have one row a score and one column a term: the features, then the 
 
 from collections.abc import Callable
 from enum import Enum
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from .._matrix.logistic import Evaluation, LogisticLoss
+
+# A proved bound on the gap may be this many times the accuracy that is asked of an estimate.
+BOUND_MARGIN = 30
+# Where rows are saturated, curvature vanishes, and a model with an L1 term has no useful minimum.
+# So no term's curvature counts as less than this times its squared gradient over the objective.
+L1_DAMPING = 0.5
+# The share of the total weight that an absent class starts from.
+ABSENT_SHARE = 1e-12
 
 
 class Penalty(NamedTuple):
@@ -42,6 +51,15 @@ class Point(NamedTuple):
 def evaluate(loss: LogisticLoss, penalty: Penalty, coef: np.ndarray, moments: bool) -> Point:
     sums = loss.evaluate(coef, moments)
     return Point(coef, sums.loss + penalty.value(coef), sums.gradient + penalty.l2 * coef, sums)
+
+
+def null_intercepts(class_totals: np.ndarray) -> list[float]:
+    """The best intercepts for a model that ignores the features."""
+    totals = class_totals.tolist()
+    least = ABSENT_SHARE * min(filter(None, totals))
+    logs = [log(total or least) for total in totals]
+    mean = sum(logs) / len(logs)
+    return [logs[1] - logs[0]] if len(logs) == 2 else [value - mean for value in logs]
 
 
 def soft_threshold(values: np.ndarray, amount: np.ndarray) -> np.ndarray:

@@ -8,12 +8,14 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, copysign, fabs, log
 from libc.string cimport memcpy, memset
 
+from simdlearn._core.buffers cimport aligned, doubles, new_bytes, new_doubles
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
-from simdlearn._matrix.logistic_pass cimport RowPass, Storage, doubles, new_doubles
+from simdlearn._matrix.logistic_pass cimport RowPass, Storage
 
 import numpy as np
 
 from ._active_set import minimise_dense_model
+from ._objective import L1_DAMPING
 
 cnp.import_array()
 
@@ -62,10 +64,10 @@ cdef class SmallNewton:
         self.n_scores, self.size = rows.n_scores, rows.n_scores * rows.n_terms
         self.width = small_padding * ceil_div(self.n_terms, small_padding)
         self.stride = small_padding * ceil_div(self.size, small_padding)
-        self.memory = new_doubles(
-            (self.n + self.width) * self.width + 2 * self.size * self.stride + self.n + 8
+        self.memory = new_bytes(
+            8 * ((self.n + self.width) * self.width + 2 * self.size * self.stride + self.n)
         )
-        self.Z = <double*>((<size_t>doubles(self.memory) + 63) & ~(<size_t>63))
+        self.Z = <double*>aligned(self.memory)
         self.gram = self.Z + self.n * self.width
         self.H = self.gram + self.width * self.width
         self.factor = self.H + self.size * self.stride
@@ -160,19 +162,27 @@ cdef class SmallNewton:
             gain += gradient[i] * step[i] / 2
         return gain
 
+    cdef double least_slope(self, Index i, const double* w, const double* gradient) noexcept:
+        """Along one coefficient, the size of the subgradient nearest to zero."""
+        cdef double l1 = self.l1[i % self.n_terms] if self.l1 else 0
+        return fabs(gradient[i] + copysign(l1, w[i])) if w[i] else max(fabs(gradient[i]) - l1, 0)
+
     cdef double find_proximal_step(
-        self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double* step
+        self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double value, double* step
     ) except? -1:
         """Likewise with an L1 term, where the gain is at least what is returned."""
         cdef cnp.ndarray model = np.empty((self.size, self.size)), l1 = new_doubles(self.size)
         cdef double* B = doubles(model)
         cdef const double* w = doubles(coef)
-        cdef double gain = 0
+        cdef double gain = 0, damping = L1_DAMPING / value
         cdef Index i, j
         for i in range(self.size):
             for j in range(i, self.size):
                 B[i * self.size + j] = B[j * self.size + i] = self.H[i * self.stride + j]
-            B[i * (self.size + 1)] += l2[i % self.n_terms]
+            B[i * (self.size + 1)] = max(
+                B[i * (self.size + 1)] + l2[i % self.n_terms],
+                damping * self.least_slope(i, w, doubles(gradient)) ** 2,
+            )
             doubles(l1)[i] = self.l1[i % self.n_terms]
         cdef cnp.ndarray move = minimise_dense_model(model, gradient, coef.ravel(), l1)
         for i in range(self.size):
@@ -225,7 +235,7 @@ cdef class SmallNewton:
                 self.update_hessian()
                 if not self.has_finite_hessian():
                     break
-                gain = self.find_proximal_step(l2, coef, slopes, step)
+                gain = self.find_proximal_step(l2, coef, slopes, value, step)
             elif not (usable and self.is_worth_keeping(gain, last_gain, accuracy * value)):
                 self.update_hessian()
                 usable = self.factorise(l2)
@@ -234,12 +244,7 @@ cdef class SmallNewton:
                 gain = self.find_step(gradient, step)
             settled = gain <= accuracy * value
             for i in range(self.size if settled else 0):  # see the general solver's usual units
-                j, slope = i % self.n_terms, gradient[i]
-                if self.l1:
-                    slope = (
-                        slope + copysign(self.l1[j], w[i]) if w[i]
-                        else max(fabs(slope) - self.l1[j], 0)
-                    )
+                j, slope = i % self.n_terms, self.least_slope(i, w, gradient)
                 settled &= (slope / value) ** 2 <= 100 * accuracy * (spread[j] ** 2 + l2[j] / value)
             if settled:
                 return coef, True

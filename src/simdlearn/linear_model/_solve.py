@@ -1,16 +1,14 @@
 """The way to the optimum: a good start, and a smaller problem where there is one."""
 
-from math import log
-
 import numpy as np
 
 from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss
-from ._curvature import Planner
+from ._curvature import Planner, hessian_room
 from ._descent import ROUNDING, descend
-from ._dual import dual_ascent, suits_dual_ascent
-from ._objective import Penalty, Point, Solution, Status, Trace, evaluate
+from ._dual import Variant, dual_ascents, suits_dual_ascent
+from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, null_intercepts
 from ._small_newton import MAX_UNKNOWNS, SmallNewton
 from ._wide import RowSpace, is_wide
 from ._working_set import descend_on_working_sets
@@ -27,16 +25,16 @@ SAMPLE_ROWS_PER_UNKNOWN = 150
 SAMPLE_STEPS = 8, 32
 # Solving a sample more closely would only fit its noise, and send rare columns far astray.
 SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-3, 15
-# The share of the total weight that an absent class starts from.
-ABSENT_SHARE = 1e-12
 
 
 class Solver:
-    """Minimises one loss under any penalty. On a `path` of penalties, it keeps what it can."""
+    """Minimises one loss under any penalty. On a `path` of penalties, it keeps what it can,
+    and leaves dual ascent to the caller, who can run many at once."""
 
     def __init__(self, loss: LogisticLoss, path: bool = False) -> None:
         self.loss, self.path = loss, path
-        self.local = loss if isinstance(loss, LocalLoss) else None
+        # The shortcuts need one problem in memory.
+        self.local = loss if isinstance(loss, LocalLoss) and not loss.stacked else None
         self.small: SmallNewton | None = None
         self.wide: tuple[RowSpace, Solver] | None = None
         self.planner: Planner | None = None
@@ -47,7 +45,7 @@ class Solver:
         """Reach a relative gap of about `accuracy`. Raises NotFiniteError."""
         loss = self.loss
         local = self.local if penalty.l1 is None else None
-        if self.local and self._is_small(self.local, penalty):
+        if self.local and _is_small(self.local, penalty, self.path):
             self.small = self.small or SmallNewton(self.local)
             closer = max(min(accuracy, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
             start = null_model(loss) if start is None else start
@@ -58,10 +56,12 @@ class Solver:
             if local and is_wide(local):
                 if solution := self._minimise_wide(local, penalty, start, accuracy, trace):
                     return solution
-            elif local and suits_dual_ascent(local, penalty, start) and not trace.exhausted():
-                start, converged = dual_ascent(local, penalty, null_model(loss), accuracy, trace)
-                if converged:
-                    return start, Status.CONVERGED
+            elif local and not self.path and trace.max_iter and suits_dual_ascent(local, penalty):
+                [outcome] = dual_ascents(local, [Variant(local.rows, penalty)], accuracy)
+                if outcome.proved:  # one iteration, since the objective is known only at the end
+                    trace.record(outcome.coef, outcome.value)
+                    return outcome.coef, Status.CONVERGED
+                start = outcome.coef if start is None else start
             point = _starting_point(loss, penalty, start)
             if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
                 raise NotFiniteError
@@ -75,14 +75,13 @@ class Solver:
             solver = descend if penalty.l1 is None else descend_on_working_sets
             return solver(self.planner, penalty, point, accuracy, trace)
 
-    def _is_small(self, loss: LocalLoss, penalty: Penalty) -> bool:
-        size = loss.n_scores * loss.n_terms
-        work = loss.n_rows * (size + 8) ** 2 / (PATH_ALLOWANCE if self.path else 1)
-        if penalty.l1 is not None:  # every step then takes a new Hessian
-            work *= 2 * PATH_ALLOWANCE if self.path else 2
-        return (
-            loss.dense and size <= MAX_UNKNOWNS and work <= SMALL_HESSIAN_WORK and not is_wide(loss)
-        )
+    def gains_by_stacking(self, n_stacked: int, penalty: Penalty) -> bool:
+        """Whether so many problems like this one, on a path, had better share their passes."""
+        loss = self.local
+        if loss is None or loss.softmax or n_stacked < 2 or penalty.vanishes():
+            return False
+        room = hessian_room(loss) / loss.n_terms**2
+        return not (is_wide(loss) or _is_small(loss, penalty, True) or 1 <= room < n_stacked)
 
     def _minimise_wide(
         self,
@@ -103,15 +102,21 @@ class Solver:
         return space.expand(coef), status
 
 
+def _is_small(loss: LocalLoss, penalty: Penalty, path: bool) -> bool:
+    size = loss.n_scores * loss.n_terms
+    work = loss.n_rows * (size + 8) ** 2
+    if penalty.l1 is not None:  # every step then takes a new Hessian
+        work *= 2
+    elif path:
+        work //= PATH_ALLOWANCE
+    return loss.dense and size <= MAX_UNKNOWNS and work <= SMALL_HESSIAN_WORK and not is_wide(loss)
+
+
 def null_model(loss: LogisticLoss) -> np.ndarray:
     """The best coefficients that ignore the features."""
     coef = np.zeros((loss.n_scores, loss.n_terms))
     if loss.fit_intercept:
-        totals = loss.class_totals.tolist()
-        least = ABSENT_SHARE * min(filter(None, totals))
-        logs = [log(total or least) for total in totals]
-        mean = sum(logs) / len(logs)
-        coef[:, -1] = logs[1] - logs[0] if len(logs) == 2 else [value - mean for value in logs]
+        coef[:, -1] = null_intercepts(loss.class_totals)
     return coef
 
 

@@ -5,7 +5,7 @@ from scipy.linalg import blas
 
 from ._curvature import Curvature, Diagonal
 from ._lasso import minimise_lasso_model
-from ._objective import Penalty, Point
+from ._objective import Point
 
 # Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
 MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
@@ -48,13 +48,15 @@ class Secants:
         return order, self._products[order[:, None], order]
 
 
-def smooth_step(point: Point, curvature: Curvature, secants: Secants) -> tuple[np.ndarray, float]:
+def smooth_step(
+    point: Point, curvature: Curvature, secants: Secants, softmax: bool
+) -> tuple[np.ndarray, float]:
     """The quasi-Newton step, and the objective's slope along it."""
     shape = point.coef.shape
 
     def solve(vector: np.ndarray) -> np.ndarray:
         result = curvature.solve(vector.reshape(shape))
-        if shape[0] > 1:  # the optimum sums to zero over classes, and blocks do not know that
+        if softmax:  # the optimum sums to zero over classes, and blocks do not know that
             result -= result.sum(axis=0) / shape[0]
         return result.ravel()
 
@@ -108,11 +110,3 @@ def proximal_step(
     )
     slope = gradient @ step + l1 @ (np.abs(coef + step) - np.abs(coef))
     return step.reshape(point.coef.shape), float(slope)
-
-
-def next_step(
-    point: Point, penalty: Penalty, curvature: Curvature, secants: Secants
-) -> tuple[np.ndarray, float]:
-    if penalty.l1 is None:
-        return smooth_step(point, curvature, secants)
-    return proximal_step(point, penalty.l1, curvature, secants)

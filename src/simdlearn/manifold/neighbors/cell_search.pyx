@@ -7,9 +7,11 @@ The queries of one cell travel together to share loads, but each decides for its
 result does not depend on its company.
 """
 
+cimport numpy as cnp
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, int64_t
 
+from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport Index, active_isa, ceil_div, parallel_for, thread_count
 from simdlearn.manifold.neighbors.distance cimport Norm, panel_rows
 from simdlearn.manifold.neighbors.panels cimport Panels, pack_panels
@@ -19,7 +21,7 @@ from simdlearn.manifold.neighbors.selection cimport (
 
 import numpy as np
 
-from .panels import aligned_floats
+cnp.import_array()
 
 cdef enum:
     MAX_COMPANY = 256
@@ -160,7 +162,7 @@ def search(cells, queries, homes, own_rows, Index k, float reach, report=None):
     job.labels = labels = np.empty((m, k), dtype=np.int32)
     job.distances = distances = np.empty((m, k), dtype=np.float32)
     job.shortlist_memory = np.empty((n_threads, company * 2 * shortlist_capacity(k)), np.float32)
-    job.query_panels = aligned_floats(n_threads * MAX_COMPANY * p).reshape(n_threads, -1)
+    job.query_panels = aligned_matrix(n_threads, MAX_COMPANY * p, cnp.NPY_FLOAT)
     starts = np.append(starts, m)
     step = TASKS_PER_REPORT * n_threads if report else len(starts)
     for first in range(0, len(starts) - 1, step):

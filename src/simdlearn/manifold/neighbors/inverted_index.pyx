@@ -1,13 +1,15 @@
 """Distances from sparse queries to all sparse rows, visiting only the columns that they share."""
 
+cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
+from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport Index, active_isa, ceil_div, parallel_for, thread_count
 from simdlearn.manifold.neighbors.distance cimport DistanceKernels, Norm, panel_rows
 
 import numpy as np
 
-from .panels import aligned_floats
+cnp.import_array()
 
 # A column with entries in this share of the rows is also stored whole: vector arithmetic on all
 # of it is then quicker than scattering its entries.
@@ -42,7 +44,7 @@ cdef class InvertedIndex:
         common = np.flatnonzero(np.diff(columns.indptr) >= COMMON_SHARE * self.n)
         slots = np.full(columns.shape[1], -1, dtype=np.int32)
         slots[common] = np.arange(len(common))
-        whole = aligned_floats(len(common) * self.padded).reshape(-1, self.padded)
+        whole = aligned_matrix(len(common), self.padded, cnp.NPY_FLOAT)
         whole[:] = 0
         for slot, column in enumerate(common):
             stored = slice(*columns.indptr[column:column + 2])
@@ -57,8 +59,8 @@ cdef class InvertedIndex:
         job.index, job.sizes, job.values = self, sizes, queries.data
         job.start, job.column = queries.indptr.astype(np.int64), queries.indices.astype(np.int64)
         job.cursor = np.asarray(self.column_start)[queries.indices]
-        job.out = out = aligned_floats(m * self.padded).reshape(m, -1)
-        job.overlap = aligned_floats(2 * n_threads * TILE_ROWS).view(float).reshape(n_threads, -1)
+        job.out = out = aligned_matrix(m, self.padded, cnp.NPY_FLOAT)
+        job.overlap = aligned_matrix(n_threads, TILE_ROWS, cnp.NPY_DOUBLE)
         job.overlap[:, :] = 0
         # Spare columns keep the threads' lists on different cache lines.
         job.common_values = np.empty((n_threads, self.whole.shape[0] + 16))

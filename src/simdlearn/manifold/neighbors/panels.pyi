@@ -1,7 +1,5 @@
 import numpy as np
 
-def aligned_floats(size: int) -> np.ndarray: ...
-
 class Panels:
     def __init__(
         self,

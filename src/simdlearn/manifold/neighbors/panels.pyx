@@ -1,18 +1,21 @@
 """Dense rows laid out for the distance kernel, and brute-force distances to them."""
 
+cimport numpy as cnp
 from libc.math cimport INFINITY
 
+from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport active_isa, ceil_div, parallel_for, thread_count
 from simdlearn.manifold.neighbors.distance cimport panel_rows
 from simdlearn.manifold.neighbors.selection cimport SelectionKernels
 
 import numpy as np
 
+cnp.import_array()
+
 cdef enum:
     # A task's queries stay in the first cache while the panels stream past.
     QUERIES_PER_TASK = 32
     PANELS_PER_TASK = 128
-    CACHE_LINE_FLOATS = 16
 
 cdef struct Job:
     void* panels
@@ -21,14 +24,6 @@ cdef struct Job:
     Index n_queries, n_panels
     float* out
     int32_t* nearest
-
-
-def aligned_floats(Index size):
-    """An empty array that starts a cache line, so that no vector straddles two."""
-    memory = np.empty(size + CACHE_LINE_FLOATS, dtype=np.float32)
-    cdef float[::1] view = memory
-    cdef Index skip = (0 - <size_t>&view[0] // sizeof(float)) % CACHE_LINE_FLOATS
-    return memory[skip:skip + size]
 
 
 cdef void pack_panels(
@@ -61,7 +56,9 @@ cdef class Panels:
             self.first_panel[cell + 1] = self.first_panel[cell] + ceil_div(
                 self.first_row[cell + 1] - self.first_row[cell], panel_rows
             )
-        self.values = aligned_floats(self.first_panel[n_cells] * panel_rows * self.n_features)
+        self.values = aligned_matrix(
+            self.first_panel[n_cells], panel_rows * self.n_features, cnp.NPY_FLOAT
+        ).ravel()
         cdef Job job = Job(<void*>self, &rows[0, 0], &members[0], 0, 0, NULL, NULL)
         with nogil:
             parallel_for(pack_task, &job, n_cells, n_threads)
@@ -79,21 +76,21 @@ cdef class Panels:
         """The matrix from the queries to the rows of a single cell."""
         cdef Index m = queries.shape[0], n_panels = self.first_panel[1]
         cdef int n_threads = thread_count()
-        out = aligned_floats(m * n_panels * panel_rows)
-        cdef float[::1] view = out
+        out = aligned_matrix(m, n_panels * panel_rows, cnp.NPY_FLOAT)
+        cdef float[::1] view = out.ravel()
         cdef Job job = Job(<void*>self, &queries[0, 0], NULL, m, n_panels, &view[0], NULL)
         cdef Index n_tasks = ceil_div(m, QUERIES_PER_TASK) * ceil_div(n_panels, PANELS_PER_TASK)
         with nogil:
             parallel_for(distances_task, &job, n_tasks, n_threads)
-        return out.reshape(m, -1)[:, :self.first_row[1]]
+        return out[:, :self.first_row[1]]
 
     def nearest(self, const float[:, ::1] queries):
         """Each query's nearest among the rows of a single cell."""
         cdef Index m = queries.shape[0], n_panels = self.first_panel[1]
         cdef int n_threads = thread_count()
-        cdef float[::1] scratch = aligned_floats(
-            n_threads * QUERIES_PER_TASK * n_panels * panel_rows
-        )
+        cdef float[::1] scratch = aligned_matrix(
+            n_threads * QUERIES_PER_TASK, n_panels * panel_rows, cnp.NPY_FLOAT
+        ).ravel()
         nearest = np.empty(m, dtype=np.int32)
         cdef int32_t[::1] view = nearest
         cdef Job job = Job(<void*>self, &queries[0, 0], NULL, m, n_panels, &scratch[0], &view[0])
