@@ -1,15 +1,18 @@
 """Timing contestants side by side, and the table of results."""
 
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import joblib
+from limits import Work
 from threadpoolctl import threadpool_limits
 
 OURS = "simdlearn"
+# A lead under this is compared with the machine's limits.
+WANTED_LEAD = 2
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Race:
     qualifies: Callable[[dict[str, float], dict[str, float]], bool] = lambda peer, ours: True
     # Name -> untimed work that the contestant needs first.
     prepare: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    # Our result -> the work that bounds any contestant's time.
+    work: Callable[[Any], Work] | None = None
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Result:
     seconds: float | None = None  # None if skipped
     figures: dict[str, float] = field(default_factory=dict)
     qualifies: bool = True
+    limits: dict[str, float] = field(default_factory=dict)  # seconds, by their cause
 
 
 def best_time(call: Callable[[], Any], budget: float) -> tuple[float, Any]:
@@ -67,7 +73,12 @@ def run_race(race: Race, budget: float, names: Iterable[str], one_thread: bool) 
                     warnings.simplefilter("ignore")
                 race.prepare.get(name, lambda: None)()
                 seconds, output = best_time(call, budget)
-                if one_thread and name != OURS and os.cpu_count() != 1 and seconds < 20 * budget:
+                if (
+                    one_thread
+                    and name != OURS
+                    and joblib.cpu_count() != 1
+                    and seconds < 20 * budget
+                ):
                     with threadpool_limits(1):
                         seconds = min(seconds, best_time(call, budget)[0])
         except ImportError:
@@ -78,6 +89,9 @@ def run_race(race: Race, budget: float, names: Iterable[str], one_thread: bool) 
     for result in results:
         if result is not ours and result.seconds is not None:
             result.qualifies = bool(race.qualifies(result.figures, ours.figures))
+    rivals = [r.seconds for r in results if r is not ours and r.seconds is not None]
+    if race.work and min(rivals, default=0) < WANTED_LEAD * ours.seconds:
+        ours.limits = race.work(race.contestants[OURS]()).least_seconds()
     return results
 
 
@@ -89,8 +103,15 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds / scale:.3g} {unit}"
 
 
+def describe_limit(result: Result) -> str:
+    if not result.limits:
+        return ""
+    cause = max(result.limits, key=result.limits.get)
+    return f"{result.limits[cause] / result.seconds:.0%} of the {cause} limit"
+
+
 def table_row(case: str, contestant: str, duration: str, speedup: str, accuracy: str) -> str:
-    return f"{case:<46}{contestant:<32}{duration:>10}{speedup:>13}  {accuracy}".rstrip()
+    return f"{case:<62}{contestant:<32}{duration:>10}{speedup:>13}  {accuracy}".rstrip()
 
 
 def print_results(case: str, results: list[Result]) -> None:
@@ -102,6 +123,7 @@ def print_results(case: str, results: list[Result]) -> None:
             speedup = "" if result.contestant == OURS else f"{result.seconds / ours:,.1f}x"
             accuracy = ", ".join(f"{name} {value:.4g}" for name, value in result.figures.items())
             accuracy += "" if result.qualifies else " (less accurate)"
+            accuracy += f"; {describe_limit(result)}" if result.limits else ""
             duration = format_seconds(result.seconds)
             print(table_row(case, result.contestant, duration, speedup, accuracy), flush=True)
         case = ""

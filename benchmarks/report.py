@@ -3,13 +3,17 @@
 import argparse
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
-from harness import OURS, Result, format_seconds
+from harness import OURS, WANTED_LEAD, Result, describe_limit, format_seconds
 
 # Written for comparison, and not libraries that anyone would choose.
 TEACHING = re.compile(r"Python loop")
+# A case's name, up to its data.
+METHOD = re.compile(r"((?!\b(of|into|pbmc3k|hiv_ecfp4|newsgroups)\b)\D)+")
 FAMILY_COLORS = {"t-SNE": "#0072B2", "logistic": "#E69F00", "PCA": "#009E73"}
 
 
@@ -47,9 +51,30 @@ def print_table(outcomes: list[Outcome]) -> None:
             for name, value in ours.figures.items()
             if name in rival.figures
         )
-        peer = rival.contestant + ("" if rival.qualifies else " (less accurate)")
+        peer = peer_name(rival)
         times = [format_seconds(result.seconds) for result in (ours, rival)]
         print(f"| {case} | {times[0]} | {peer} | {times[1]} | {outcome.ratio:.1f}x | {accuracy} |")
+
+
+def print_summary(outcomes: list[Outcome]) -> None:
+    """One line a method, and then each case with a lead under the wanted one."""
+    by_method = defaultdict(list)
+    for outcome in outcomes:
+        by_method[METHOD.match(outcome.case).group().strip()].append(outcome.ratio)
+    print("| Call | Cells | Least | Median | Greatest |\n|---|--:|--:|--:|--:|")
+    for method, ratios in sorted(by_method.items()):
+        figures = " | ".join(f"{pick(ratios):,.1f}x" for pick in (min, median, max))
+        print(f"| {method} | {len(ratios)} | {figures} |")
+    print("\n| Case | simdlearn | Fastest peer | Speed-up | Our speed |\n|---|--:|---|--:|---|")
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.ratio):
+        case, ours, rival = outcome
+        if round(outcome.ratio, 1) < WANTED_LEAD:
+            row = case, format_seconds(ours.seconds), peer_name(rival), f"{outcome.ratio:.1f}x"
+            print("|", " | ".join(row), "|", describe_limit(ours), "|")
+
+
+def peer_name(rival: Result) -> str:
+    return rival.contestant + ("" if rival.qualifies else " (less accurate)")
 
 
 def draw_chart(outcomes: list[Outcome], path: Path) -> None:
@@ -73,9 +98,10 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--cases", default="", metavar="REGEX", help="only these cases")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the chart here")
+    parser.add_argument("--summary", action="store_true", help="one line a method, and the worst")
     arguments = parser.parse_args()
     outcomes = read_outcomes(arguments.results, arguments.cases)
-    print_table(outcomes)
+    (print_summary if arguments.summary else print_table)(outcomes)
     if arguments.chart:
         draw_chart(outcomes, arguments.chart)
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from harness import OURS, Race
+from limits import Work
 
 import simdlearn
 
@@ -22,7 +23,11 @@ def race(shape: tuple[int, ...], dtype: str = "float64", order: str = "C") -> Ra
     contestants = {"NumPy": partial(np.dot, a, b), OURS: partial(simdlearn.dot, a, b)}
     if a.ndim == 1 and a.size <= 10**6:
         contestants = {"Python loop": partial(python_dot, a.tolist(), b.tolist()), **contestants}
-    return Race(contestants, lambda result: {"error": float(np.max(np.abs(result / exact - 1)))})
+    return Race(
+        contestants,
+        lambda result: {"error": float(np.max(np.abs(result / exact - 1)))},
+        work=lambda result: Work((a, b, result)),
+    )
 
 
 QUICK = {f"dot {n:,}": partial(race, (n,)) for n in (100, 1_000_000)}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from harness import OURS, Race
+from limits import Work
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
@@ -47,10 +48,30 @@ def method_race(method: str, shape: tuple[int, int, int], kind: str) -> Race:
     vars(theirs).update({name: value for name, value in vars(ours).items() if name.endswith("_")})
     arguments = data(shape, kind)[: 1 + (method == "score")]
     expected = getattr(theirs, method)(*arguments)
-    models = {"scikit-learn": theirs, OURS: ours}
+    X = arguments[0]
+
+    @cache
+    def intelex() -> Any:
+        model = import_module("sklearnex.linear_model").LogisticRegression(max_iter=1)
+        model.fit(*data((2000, *shape[1:]), kind))
+        model.coef_, model.intercept_ = ours.coef_, ours.intercept_
+        return getattr(model, method)
+
+    def work(result: Any) -> Work:
+        n_values = X.nnz if sparse.issparse(X) else shape[0] * shape[1]
+        return Work((X, ours.coef_, result), n_values * len(ours.coef_), ours.coef_.dtype)
+
+    contestants = {
+        "scikit-learn": partial(getattr(theirs, method), *arguments),
+        "intelex": lambda: intelex()(*arguments),
+        OURS: partial(getattr(ours, method), *arguments),
+    }
+    if sparse.issparse(X):  # which it hands to scikit-learn
+        del contestants["intelex"]
     return Race(
-        {name: partial(getattr(model, method), *arguments) for name, model in models.items()},
+        contestants,
         lambda result: {"difference": float(np.abs(result - expected).max())},
+        work=work,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import real_data
 from harness import OURS, Race
+from limits import Work
 from reference.pca import pca
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -85,10 +86,23 @@ def method_race(
         fitted = cache(lambda: estimator(peers, k).fit(X))
         contestants[peers] = lambda: getattr(fitted(), method)(*arguments)
     contestants[OURS] = partial(getattr(ours, method), *arguments)
+
+    def multiply_adds(given: Any = None) -> float:
+        """For each component."""
+        d = ours.n_features_in_
+        return (
+            d * d / 2 if given is None else given.nnz if sparse.issparse(given) else len(given) * d
+        )
+
     expected = np.abs(contestants["scikit-learn"]())
     return Race(
         contestants,
         lambda result: {"difference": float(abs(abs(result) - expected).max() / expected.max())},
+        work=lambda result: Work(
+            (*arguments, ours.components_, result),
+            multiply_adds(*arguments) * ours.n_components_,
+            ours.components_.dtype,
+        ),
     )
 
 
@@ -189,12 +203,16 @@ for n, d, k, kinds, peers in [
     (9001, 20_011, 30, ["CSR", "CSC"], ""),
 ]:
     for kind in kinds:
+        intelex = "" if kind in ("CSR", "CSC") else "intelex"
+        rivals = f"{peers} {intelex}"
         data, name = partial(factors, n, d, kind), f"{n:,} x {d:,} {kind}, k={k or 'all'}"
         if kind != "list":
-            SWEEP[f"PCA fit {name}"] = partial(fit_race, data, k, peers)
-            SWEEP[f"PCA fit_transform {name}"] = partial(fit_race, data, k, peers, "fit_transform")
-        SWEEP[f"PCA transform {name}"] = partial(method_race, data, k, "transform")
-        SWEEP[f"PCA transform one row of {name}"] = partial(method_race, data, k, "transform", 1)
+            SWEEP[f"PCA fit {name}"] = partial(fit_race, data, k, rivals)
+            SWEEP[f"PCA fit_transform {name}"] = partial(fit_race, data, k, rivals, "fit_transform")
+        SWEEP[f"PCA transform {name}"] = partial(method_race, data, k, "transform", None, intelex)
+        SWEEP[f"PCA transform one row of {name}"] = partial(
+            method_race, data, k, "transform", 1, intelex
+        )
         if kind in ("float64", "float32") and d < 1000:
             for method in ("inverse_transform", "score_samples", "get_covariance", "get_precision"):
                 SWEEP[f"PCA {method} {name}"] = partial(method_race, data, k, method)

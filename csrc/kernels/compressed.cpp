@@ -97,14 +97,35 @@ void start(Index first, Index end, const double* factors, const double* row, Ind
     }
 }
 
+// Adds value * b to n entries, in vectors of falling widths: masked stores that overlap would
+// stall the loads that follow them.
+template <int n>
+SIMD_INLINE void add_scaled(double* to, double value, const double* b) {
+    if constexpr (n == 1) {
+        *to += value * *b;
+    } else if constexpr (n > 1) {
+        constexpr int width = n >= W ? W : n >= 4 ? 4 : 2;
+        Vec<double, width> total, factors;
+        __builtin_memcpy(&total, to, sizeof total), __builtin_memcpy(&factors, b, sizeof factors);
+        total += value * factors;
+        __builtin_memcpy(to, &total, sizeof total);
+        add_scaled<n - width>(to + width, value, b + width);
+    }
+}
+
+template <int n>
+void scatter_few(const Compressed& A, Window window, const double* B, Index k, double* out) {
+    if constexpr (n > 1)
+        if (k < n) return scatter_few<n - 1>(A, window, B, k, out);
+    for_each_line(A, window, [=](Index line, auto values, auto indices, Index p, Index end) {
+        double b[n];
+        for (int j = 0; j < n; ++j) b[j] = B[line * n + j];
+        for (; p < end; ++p) add_scaled<n>(out + Index(indices[p]) * n, values[p], b);
+    });
+}
+
 void scatter(const Compressed& A, Window window, const double* B, Index k, double* out) {
-    if (k < W)  // overlapping masked stores would stall the loads that follow them
-        return for_each_line(A, window, [=](Index line, auto values, auto indices, Index first, Index end) {
-            for (Index j = 0; j < k; ++j) {
-                const double b = B[line * k + j];
-                for (Index p = first; p < end; ++p) out[indices[p] * k + j] += values[p] * b;
-            }
-        });
+    if (k > 0 && k < 2 * W && k != W) return scatter_few<2 * W - 1>(A, window, B, k, out);
     for_each_span(k, [&](auto span) {
         for_each_line(A, window, [=](Index line, auto values, auto indices, Index p, Index end) {
             Vec<double> b[span.n];

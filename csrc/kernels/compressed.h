@@ -5,7 +5,7 @@
 
 namespace simdlearn {
 
-// Each line's indices strictly increase.
+// Each line's indices strictly increase, except that `gather` takes them in any order.
 struct Compressed {
     const void *values, *indices, *starts;
     bool single;  // float32 values, not float64

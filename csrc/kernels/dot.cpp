@@ -1,6 +1,6 @@
 #include "kernels/dot.h"
 
-#include "simd/vector.h"
+#include "simd/shuffle.h"
 
 namespace simdlearn {
 namespace {
@@ -81,11 +81,34 @@ void matvec_by_columns(const T* A, Index stride, Index n_rows, Index n_columns, 
     }
 }
 
+// For short contiguous rows: several at once, which share the work of adding up their lanes.
+// Returns the rows done.
+template <class T>
+Index matvec_by_short_rows(const T* A, Index stride, Index n_rows, Index n_columns, const T* x, T* out) {
+    constexpr Index L = lanes<T>, W = lanes<double>;
+    Index i = 0;
+    for (; i + W <= n_rows && n_columns <= L * run_length; i += W) {
+        Vec<T> runs[W] = {};
+        auto add = [&](Index j, auto read) {
+            for (Index r = 0; r < W; ++r) runs[r] += read(A + (i + r) * stride + j) * read(x + j);
+        };
+        Index j = 0;
+        for (; j + L <= n_columns; j += L) add(j, [](const T* from) { return load(from); });
+        if (j < n_columns) add(j, [&](const T* from) { return load_first(from, n_columns - j); });
+        Vec<double> totals[W];
+        for (Index r = 0; r < W; ++r) totals[r] = as_double(runs[r]);
+        const Vec<double> sums = sum_each(totals);
+        for (Index r = 0; r < W; ++r) out[i + r] = T(sums[r]);
+    }
+    return i;
+}
+
 template <class T>
 void matvec(const T* A, Index row_stride, Index column_stride, Index n_rows, Index n_columns,
             const T* x, T* out) {
     if (column_stride == 1)
-        for (Index i = 0; i < n_rows; ++i) out[i] = T(contiguous_dot(A + i * row_stride, x, n_columns));
+        for (Index i = matvec_by_short_rows(A, row_stride, n_rows, n_columns, x, out); i < n_rows; ++i)
+            out[i] = T(contiguous_dot(A + i * row_stride, x, n_columns));
     else if (row_stride == 1)
         matvec_by_columns(A, column_stride, n_rows, n_columns, x, out);
     else

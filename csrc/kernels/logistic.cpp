@@ -181,8 +181,18 @@ void write_rows(Lines<double> z, Index width, Index first, Index count, void* ou
             for (Index k = 0; k < width; ++k) rows[i * width + k] = Out(z[k][i]);
 }
 
+void write_names(const double* chosen, const LinearModel& model, Index count, int64_t* __restrict out) {
+    const int64_t *names = model.names, no = names[0], yes = names[1];
+    if (model.n_scores == 1)
+        for (Index i = 0; i < count; ++i) out[i] = chosen[i] > 0 ? yes : no;
+    else
+        for (Index i = 0; i < count; ++i) out[i] = names[int32_t(chosen[i])];
+}
+
 // Writes a tile's output, and returns whether its scores were finite.
-bool finish(Lines<double> z, Index K, Index first, Index count, Output output, bool single, void* out) {
+bool finish(Lines<double> z, const LinearModel& model, Index first, Index count, Output output,
+            bool single, void* out) {
+    const Index K = model.n_scores;
     V poison{};
     for (Index i = 0; i < count; i += W) {
         for (Index k = 0; k < K; ++k) poison += load(z[k] + i) * 0.0;
@@ -190,7 +200,7 @@ bool finish(Lines<double> z, Index K, Index first, Index count, Output output, b
         else if (output != Output::scores) normalise(z.from(0, i), K, output != Output::probabilities);
     }
     const Index width = output == Output::scores ? K : max<Index>(K, 2);
-    if (output == Output::labels) write_rows<Index>(z, 1, first, count, out);
+    if (output == Output::labels) write_names(z[0], model, count, static_cast<int64_t*>(out) + first);
     else if (single) write_rows<float>(z, width, first, count, out);
     else write_rows<double>(z, width, first, count, out);
     return sum(poison) == 0;
@@ -205,7 +215,7 @@ bool predict_tiles(Tile*, const Design& X, const LinearModel& model, Index first
     for (; first < last; first += height) {
         const Index count = min(height, last - first);
         score_tile(Tile(X, first, count), model, count, z);
-        finite &= finish(z, model.n_scores, first, count, output, single, out);
+        finite &= finish(z, model, first, count, output, single, out);
     }
     return finite;
 }

@@ -24,6 +24,7 @@ struct Design {
 struct LinearModel {
     Index n_scores;
     const double *coef, *intercept;
+    const int64_t* names;  // what `Output::labels` writes for each class
 };
 
 struct Targets {
@@ -49,7 +50,7 @@ struct LogisticKernels : Dispatched<LogisticKernels> {
     // Adds rows [first, last) to the sums, and returns their weighted cross-entropy.
     double (*accumulate)(const Design&, const LinearModel&, const Targets&, Index first, Index last,
                          const Sums&, double* scratch);
-    // Writes those rows of `out`, whose type is Index for labels and otherwise as `single` says.
+    // Writes those rows of `out`, whose type is int64_t for labels and otherwise as `single` says.
     // Without `coef`, X holds the scores and may be `out`. Returns whether all scores were finite.
     bool (*predict)(const Design&, const LinearModel&, Index first, Index last, Output, bool single,
                     void* out, double* scratch);

@@ -152,9 +152,23 @@ struct DenseTile {
         count == W ? store(to, load(to) + v) : store_first(to, load_first(to, count) + v, count);
     }
 
+    // Rows this short would leave most lanes empty. Given their length, the compiler deals them out.
+    template <int n>
+    void score_narrow_rows(Lines<const double> coef, Index n_scores, Lines<double> z) const {
+        if constexpr (n > 1)
+            if (length < n) return score_narrow_rows<n - 1>(coef, n_scores, z);
+        const T* __restrict x = lines.values;
+        for (Index k = 0; k < n_scores; ++k) {
+            double* __restrict out = z[k];
+            for (Index i = 0; i < n_lines; ++i)
+                for (int j = 0; j < n; ++j) out[i] += (x[i * n + j] - (centred ? shift[j] : 0.0)) * coef[k][j];
+        }
+    }
+
     void score(const LinearModel& model, Lines<double> z) const {
         const Lines<const double> coef{model.coef, by_rows ? length : n_lines};
         if constexpr (by_rows) {
+            if (length <= 4 && lines.stride == length) return score_narrow_rows<4>(coef, model.n_scores, z);
             along(coef, model.n_scores, Identity{}, z);
         } else {
             const Index group = model.n_scores > 1 ? 16 : 8;  // streams that the memory can follow
@@ -186,7 +200,9 @@ struct SparseTile {
           indptr(static_cast<const I*>(X.indptr) + first),
           count(count) {}
 
-    static Index height(const Design&, Index) { return 32; }
+    static Index height(const Design& X, Index n_scores) {
+        return n_scores == 1 && static_cast<const I*>(X.indptr)[X.n_rows] < 2 * X.n_rows ? 256 : 32;
+    }
 
     // Calls body(row, first score, vectors, scores in the last vector).
     template <class Body>
@@ -199,6 +215,18 @@ struct SparseTile {
 
     // A loop over each short row would mispredict its end, so all the products come first.
     static constexpr Index short_tile = 512;
+
+    // Where most rows have an entry or none, each entry finds its row instead.
+    void score_scant_rows(const double* coef, double* z) const {
+        int32_t row_from[short_tile + 1];
+        const Index first = indptr[0], n = indptr[count] - first;
+        for (Index e = 0; e < n; ++e) row_from[e] = 0;
+        for (int32_t i = 0; i < count; ++i) row_from[indptr[i] - first] = i;
+        for (Index e = 0, row = 0; e < n; ++e) {
+            row = max<Index>(row, row_from[e]);
+            z[row] += values[first + e] * coef[indices[first + e]];
+        }
+    }
 
     void score_short_rows(const double* coef, double* z) const {
         double products[short_tile + 2 * W];
@@ -228,7 +256,8 @@ struct SparseTile {
 
     void score(const LinearModel& model, Lines<double> z) const {
         const Index K = model.n_scores;
-        if (K == 1 && indptr[count] - indptr[0] <= short_tile) return score_short_rows(model.coef, z[0]);
+        if (const Index n = indptr[count] - indptr[0]; K == 1 && n <= short_tile)
+            return n < 2 * count ? score_scant_rows(model.coef, z[0]) : score_short_rows(model.coef, z[0]);
         if (K == 1) {
             for (Index i = 0; i < count; ++i) {
                 double sums[4] = {};

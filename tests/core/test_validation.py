@@ -79,3 +79,12 @@ def test_equal_parameters_of_another_type_are_checked_again():
     PCA(n_components=1).fit(X)
     with pytest.raises(ValueError, match="n_components"):
         PCA(n_components=1.0).fit(X)
+
+
+@ESTIMATORS
+def test_numbered_columns_are_no_names(estimator):
+    model = estimator().fit(pd.DataFrame(X), y)
+    assert model.n_features_in_ == X.shape[1]
+    assert not hasattr(model, "feature_names_in_")
+    with pytest.raises(TypeError, match="string names"):
+        model.fit(pd.DataFrame(X).rename(columns={0: "a"}), y)

@@ -234,3 +234,15 @@ def test_concurrent_fits_agree(rng):
         results = list(pool.map(lambda _: PCA(5).fit_transform(X), range(4)))
     for scores in results:
         assert_array_equal(scores, PCA(5).fit_transform(X))
+
+
+@pytest.mark.parametrize("k", [70, 90])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
+def test_covariance_and_precision_of_many_components(k, dtype, tolerance):
+    X = np.random.default_rng(0).normal(size=(400, 90)).astype(dtype)
+    variances, axes = np.linalg.eigh(np.cov(X.T))
+    variances[: 90 - k] = variances[: 90 - k].sum() / max(90 - k, 1)
+    model = PCA(k).fit(X)
+    for found, power in (model.get_covariance(), 1), (model.get_precision(), -1):
+        assert found.dtype == dtype
+        np.testing.assert_allclose(found, axes * variances**power @ axes.T, atol=tolerance)

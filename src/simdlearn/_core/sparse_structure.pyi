@@ -1,5 +1,3 @@
-import numpy as np
+from typing import Any
 
-def check_compressed(
-    indptr: np.ndarray, indices: np.ndarray, n_major: int, n_minor: int, n_values: int
-) -> bool: ...
+def check_compressed(X: Any, n_major: int, n_minor: int, check_order: bool) -> bool: ...

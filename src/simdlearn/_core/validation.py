@@ -16,12 +16,15 @@ SMALL_FRAME_CELLS = 20_000
 MAX_COMPUTED_BYTES = 2**28
 
 
-def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
+def check_matrix(
+    X: Any, estimator: Any = None, *, reset: bool = False, for_product: bool = False
+) -> Any:
     """Return X as a non-empty 2-D array, or as CSR or CSC with sorted, distinct indices.
 
     Arrays keep their real dtype, byte order and strides, and are not copied. Values are not
     looked at: the caller's first pass notices NaN and infinity and calls `refuse_non_finite`.
     The estimator's `n_features_in_` and `feature_names_in_` are set if `reset`, else compared.
+    If X is only `for_product` with a matrix on its right, CSR indices may stay in any order.
     """
     array, names = _plain_array(X)
     if array is not None and (estimator is None or _settle_columns(estimator, array, names, reset)):
@@ -29,7 +32,7 @@ def check_matrix(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
     if is_dask(X):
         return _small_collection(check_blocks(X, estimator, reset=reset))
     if sparse.issparse(X):
-        X = _canonical_sparse(X)
+        X = _canonical_sparse(X, for_product)
         plain = X.dtype.kind in REAL_KINDS and min(X.shape) > 0
         if plain and (estimator is None or _settle_columns(estimator, X, None, reset)):
             return X
@@ -84,7 +87,7 @@ def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
     raise ValueError("Input X contains infinity or a value too large to compute with.")
 
 
-def _plain_array(X: Any) -> tuple[np.ndarray | None, list[str] | None]:
+def _plain_array(X: Any) -> tuple[np.ndarray | None, list | None]:
     """X and its column names, if it can skip scikit-learn's slow checks."""
     names = None
     if type(X) is list:
@@ -95,8 +98,6 @@ def _plain_array(X: Any) -> tuple[np.ndarray | None, list[str] | None]:
         n_rows, n_columns = X.shape
         names = X.columns
         names = names if isinstance(names, list) else names.tolist()
-        if set(map(type, names)) != {str} or len(set(names)) < n_columns:
-            return None, None
         if (
             n_rows * n_columns > SMALL_FRAME_CELLS
             and X.head(1).to_numpy().dtype.kind not in REAL_KINDS
@@ -106,21 +107,27 @@ def _plain_array(X: Any) -> tuple[np.ndarray | None, list[str] | None]:
     return (X, names) if X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS else (None, None)
 
 
-def _settle_columns(estimator: Any, X: np.ndarray, names: list[str] | None, reset: bool) -> bool:
-    """Record X's columns, or say whether they are the recorded ones."""
+def _settle_columns(estimator: Any, X: np.ndarray, names: list | None, reset: bool) -> bool:
+    """Record X's columns, or say whether they are the recorded ones. False if in any doubt."""
     state = estimator.__dict__
-    if reset:
-        state["n_features_in_"] = X.shape[1]
-        state.pop("feature_names_in_", None)
-        if names is not None:
-            state["feature_names_in_"] = np.array(names, dtype=object)
-        return True
-    known = state.get("feature_names_in_")
-    known_names = None if known is None else list(known)
-    return state.get("n_features_in_") == X.shape[1] and known_names == names
+    known = None if reset else state.get("feature_names_in_")
+    if known is not None:
+        return state.get("n_features_in_") == X.shape[1] and np.asarray(known).tolist() == names
+    if names is not None:
+        types = set(map(type, names))
+        if len(set(names)) < len(names) or types not in ({str}, {int}):
+            return False
+        names = names if str in types else None
+    if not reset:
+        return state.get("n_features_in_") == X.shape[1] and names is None
+    state["n_features_in_"] = X.shape[1]
+    state.pop("feature_names_in_", None)
+    if names is not None:
+        state["feature_names_in_"] = np.array(names, dtype=object)
+    return True
 
 
-def _canonical_sparse(X: Any) -> Any:
+def _canonical_sparse(X: Any, for_product: bool) -> Any:
     """Check the indices before SciPy's converters use them, and never write to X."""
     if X.ndim != 2:
         raise ValueError(f"Expected 2D input, got a sparse array of shape {X.shape}.")
@@ -132,24 +139,12 @@ def _canonical_sparse(X: Any) -> Any:
                 )
     elif X.format == "bsr":
         n_blocks = [size // block for size, block in zip(X.shape, X.blocksize, strict=True)]
-        _indices_are_canonical(X, *n_blocks)
+        check_compressed(X, n_blocks[0], n_blocks[1], False)
     if X.format not in ("csr", "csc"):
         X = X.tocsr()
-    canonical = _indices_are_canonical(X, *(X.shape if X.format == "csr" else X.shape[::-1]))
-    parts = (X.data, X.indices, X.indptr)
-    if (
-        canonical
-        and len(X.data) == len(X.indices) == X.indptr[-1]
-        and X.indices.dtype == X.indptr.dtype in (np.int32, np.int64)
-        and all(part.flags.c_contiguous for part in parts)
-    ):
+    n_major, n_minor = X.shape if X.format == "csr" else X.shape[::-1]
+    if check_compressed(X, n_major, n_minor, X.format == "csc" or not for_product):
         return X
-    X = type(X)(tuple(part.copy() for part in parts), shape=X.shape)
+    X = type(X)(tuple(part.copy() for part in (X.data, X.indices, X.indptr)), shape=X.shape)
     X.sum_duplicates()
     return X
-
-
-def _indices_are_canonical(X: Any, n_major: int, n_minor: int) -> bool:
-    dtype = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
-    indptr, indices = (np.ascontiguousarray(part, dtype) for part in (X.indptr, X.indices))
-    return check_compressed(indptr, indices, n_major, n_minor, len(X.data))

@@ -103,11 +103,14 @@ def readable(X: Any) -> Any:
         X = X.tocsr()
     if is_readable(X):
         return X
-    dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
-    with np.errstate(over="ignore"):
-        if isinstance(X, np.ndarray):
-            return np.array(X, dtype)
-        return with_values(X, X.data.astype(dtype))
+    values = X if isinstance(X, np.ndarray) else X.data
+    if values.itemsize > 8:
+        with np.errstate(over="ignore"):
+            values = np.array(values, np.float64)
+    else:
+        exact = values.itemsize <= (4 if values.dtype.kind == "f" else 2)
+        values = np.array(values, np.float32 if exact else np.float64)
+    return values if isinstance(X, np.ndarray) else with_values(X, values)
 
 
 class Rows(NamedTuple):

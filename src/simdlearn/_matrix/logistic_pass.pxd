@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from simdlearn._core.runtime cimport Index, Isa
 
@@ -27,6 +27,7 @@ cdef extern from "kernels/logistic.h" namespace "simdlearn" nogil:
         Index n_scores
         const double* coef
         const double* intercept
+        const int64_t* names
 
     cdef struct Targets:
         const int32_t* labels

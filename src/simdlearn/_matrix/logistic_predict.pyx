@@ -1,6 +1,7 @@
 """A linear classifier's scores, probabilities or choices, in one pass with little call overhead."""
 
 cimport numpy as cnp
+from libc.stdint cimport int64_t
 
 from simdlearn._core.buffers cimport doubles, new_doubles
 from simdlearn._core.runtime cimport Index, ceil_div, parallel_for, thread_count
@@ -42,8 +43,11 @@ cdef void predict_task(void* context, Index task, int seat) noexcept nogil:
         job.finite = False
 
 
-def predict(X, coef, intercept, int output, bint single):
-    """Return the `output`, or None if a score is not finite. The shapes must agree."""
+def predict(X, coef, intercept, int output, bint single, classes):
+    """Return the `output`, or None if a score is not finite. The shapes must agree.
+
+    Only `LABELS` uses the array `classes`.
+    """
     cdef Job job
     job.n_stored = describe(X, &job.design)
     job.single = single
@@ -52,11 +56,11 @@ def predict(X, coef, intercept, int output, bint single):
     cdef cnp.ndarray offsets = cnp.PyArray_FROM_OTF(
         intercept, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY
     )
-    job.model = LinearModel(table.shape[0], doubles(table), doubles(offsets))
-    return run(&job, output, None)
+    job.model = LinearModel(table.shape[0], doubles(table), doubles(offsets), NULL)
+    return run(&job, output, None, classes)
 
 
-def predict_from_scores(cnp.ndarray scores, int output):
+def predict_from_scores(cnp.ndarray scores, int output, classes):
     """The same, from a C-contiguous array of scores, which it may overwrite."""
     cdef Job job
     job.n_stored = describe(scores, &job.design) // scores.shape[1]
@@ -64,16 +68,22 @@ def predict_from_scores(cnp.ndarray scores, int output):
     job.single, job.design.storage = job.design.single, Storage.by_rows
     job.model.n_scores, job.model.intercept = scores.shape[1], doubles(zeros)
     job.model.coef = NULL
-    return run(&job, output, scores if scores.shape[1] > 1 and output != LABELS else None)
+    cdef bint in_place = scores.shape[1] > 1 and output != LABELS
+    return run(&job, output, scores if in_place else None, classes)
 
 
-cdef object run(Job* job, int output, cnp.ndarray out):
+cdef object run(Job* job, int output, cnp.ndarray out, classes):
     cdef Index n = job.design.n_rows, K = job.model.n_scores
     cdef cnp.npy_intp[2] shape = [n, max(K, 2)]
     cdef bint flat = output == LABELS or (output == SCORES and K == 1)
-    cdef int dtype = (
-        cnp.NPY_INTP if output == LABELS else cnp.NPY_FLOAT if job.single else cnp.NPY_DOUBLE
-    )
+    cdef int dtype = cnp.NPY_FLOAT if job.single else cnp.NPY_DOUBLE
+    cdef cnp.ndarray names = None
+    if output == LABELS:  # the kernel copies eight bytes, which are a class or else its place
+        names = classes
+        dtype = cnp.PyArray_TYPE(names)
+        if not (cnp.PyArray_ISCARRAY_RO(names) and dtype in (cnp.NPY_INT64, cnp.NPY_DOUBLE)):
+            names, dtype = cnp.PyArray_Arange(0, shape[1], 1, cnp.NPY_INT64), cnp.NPY_INT64
+        job.model.names = <int64_t*>cnp.PyArray_DATA(names)
     if out is None:
         out = cnp.PyArray_EMPTY(1 if flat else 2, shape, dtype, False)
     job.out, job.output, job.finite = cnp.PyArray_DATA(out), <Output>output, True
@@ -92,4 +102,6 @@ cdef object run(Job* job, int output, cnp.ndarray out):
     else:
         with nogil:
             parallel_for(predict_task, job, n_tasks, n_threads)
-    return out if job.finite else None
+    if not job.finite:
+        return None
+    return out if names is None or names is classes else classes.take(out)

@@ -1,5 +1,6 @@
 """The Gaussian of probabilistic PCA: a variance along each component, and one for all else."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from .._matrix.base import BLOCK_ITEMS
 
 # The rounding error that a squared distance may take from a subtraction, by the model's dtype.
 MAX_CANCELLATION = {"d": 1e-9, "f": 1e-3}
+# From this many components, it pays to compute only one triangle of a symmetric product.
+GRAM_COMPONENTS = 64
 
 
 class Gaussian(NamedTuple):
@@ -66,8 +69,16 @@ class Gaussian(NamedTuple):
         V = self.components
         k, d = V.shape
         elsewhere = 0 if k == d else elsewhere
-        result = affine_map(V.T, V * (along - elsewhere)[:, None], None, None, V.dtype.type)
-        if result is None:
+        excess, dtype = along - elsewhere, V.dtype.type
+        result = None
+        if k < GRAM_COMPONENTS or excess.min() < 0 < excess.max():
+            result = affine_map(V.T, V * excess[:, None], None, None, dtype)
+        else:
+            with suppress(NotFiniteError), np.errstate(over="ignore"):
+                gram = DenseMatrix(V).gram(np.abs(excess), None, dtype)[0]
+                result = np.multiply(gram, np.sign(excess.sum()), dtype=dtype)
+        if result is None or (k >= GRAM_COMPONENTS and np.isinf(result.diagonal()).any()):
             raise ValueError(f"The model's matrix has entries too large for {V.dtype}.")
-        result.ravel()[:: d + 1] += elsewhere
+        if elsewhere:
+            result.ravel()[:: d + 1] += elsewhere
         return result

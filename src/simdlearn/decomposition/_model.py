@@ -60,7 +60,7 @@ class LinearModel:
             With `whiten=True`, a component of no variance gives zeros.
         """
         self._require_fit()
-        return self._project(check_matrix(X, self), X)
+        return self._project(check_matrix(X, self, for_product=True), X)
 
     def _project(self, X: Any, original: Any) -> Any:
         components = self.components_

@@ -28,13 +28,13 @@ class LogisticClassifier:
         """The C and l1_ratio that apply."""
         raise NotImplementedError
 
-    def _predict(self, X: Any, output: int) -> np.ndarray:
+    def _predict(self, X: Any, output: int, classes: Any = None) -> np.ndarray:
         try:
             coef, intercept = self.coef_, self.intercept_
         except AttributeError:
             check_is_fitted(self, ["coef_", "intercept_"])
             raise
-        X = check_matrix(X, self)
+        X = check_matrix(X, self, for_product=True)
         if type(coef) is not np.ndarray or coef.ndim != 2:
             coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef)
         if type(intercept) is not np.ndarray or intercept.ndim != 1:
@@ -48,7 +48,9 @@ class LogisticClassifier:
             raise ValueError(
                 f"coef_ of shape {coef.shape} does not fit {len(self.classes_)} classes."
             )
-        result = linear_output(X, coef, intercept, output)
+        if classes is None and output == logistic_predict.LABELS:
+            classes = np.asarray(self.classes_)
+        result = linear_output(X, coef, intercept, output, classes)
         if result is None:
             if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
                 raise ValueError("coef_ or intercept_ contains NaN or infinity.")
@@ -82,8 +84,7 @@ class LogisticClassifier:
         -------
         ndarray of shape (n_samples,)
         """
-        labels = self._predict(X, logistic_predict.LABELS)
-        return np.asarray(self.classes_).take(labels)
+        return self._predict(X, logistic_predict.LABELS)
 
     @by_blocks
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -23,6 +23,8 @@ FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
 LASSO_COST = 40.0
 # To confirm an L1 optimum, a coupled Hessian may cost this many budgets, or this many nanoseconds.
 COUPLING_FACTOR, CHEAP_COST = 4, 3e7
+# Of the steps left at the present rate, what a new approximation might save.
+SAVED_SHARE = 0.5
 # A sampled diagonal entry that is off by more than this factor is not just noise.
 GROSS_ERROR = 1.5
 # A pivot of the unit-diagonal Hessian below this is rounding error.
@@ -212,10 +214,13 @@ class Planner:
     def count_lasso_model(self, n_nonzero: int) -> None:
         self.spent += LASSO_COST * n_nonzero**2
 
-    def is_due(self) -> bool:
-        """Whether the steps since the last approximation, with the next, have paid for another."""
+    def is_due(self, steps_left: float) -> bool:
+        """Whether the steps since the last approximation, with the next, have paid for another,
+        and those still to come could repay it."""
         steps = self.spent - self.spent_at_build + self.step_cost
         plan = self._best_plan(self._budget())
+        if plan.cost > SAVED_SHARE * steps_left * self.step_cost:
+            return False
         # Secants mend an L1 model poorly, so once the exact Hessian is earned it is kept fresh.
         eager = self.has_l1 and plan.coupled and plan.n_rows == self.loss.n_rows
         return steps >= self.SHARE * max(plan.cost, 0 if eager else self.spent_at_build)

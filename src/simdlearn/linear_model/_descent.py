@@ -3,6 +3,8 @@
 It sees the data only through `LogisticLoss`, and is built to need few passes.
 """
 
+from math import log
+
 import numpy as np
 
 from ._curvature import Curvature, Diagonal, Planner, reciprocal
@@ -85,9 +87,8 @@ class _Descent:
                 status = Status.OUT_OF_ITERATIONS
                 break
             shrinkage = gap / last_gap if last_gap > 0 else 1
-            refresh = (
-                shrinkage > FAST and not (close and self.curvature.damped) and self.planner.is_due()
-            )
+            refresh = shrinkage > FAST and not (close and self.curvature.damped)
+            refresh = refresh and self.planner.is_due(self.steps_left(gap, shrinkage))
             last = gap * min(shrinkage or FAST, 1) <= 2 * self.accuracy
             moments = refresh or (last and not isinstance(self.curvature, Diagonal))
             if refresh:
@@ -114,6 +115,11 @@ class _Descent:
         if unrecorded:
             trace.record(self.point.coef, self.point.value)
         return self.point.coef, status
+
+    def steps_left(self, gap: float, shrinkage: float) -> float:
+        """At the present rate. A diagonal's is not to be relied on, and nor is an L1 model's."""
+        steady = self.penalty.l1 is None and not isinstance(self.curvature, Diagonal)
+        return log(self.accuracy / gap, shrinkage) if steady and shrinkage < 0.5 else np.inf
 
     def next_step(self) -> tuple[np.ndarray, float]:
         point, curvature, l1 = self.point, self.curvature, self.penalty.l1

@@ -35,7 +35,7 @@ def fold_scorer(
 
     def score(model: Any) -> float:
         if scoring == "accuracy":
-            merits = model._predict(X, logistic_predict.LABELS) == labels
+            merits = model._predict(X, logistic_predict.LABELS, np.arange(len(classes))) == labels
         else:
             merits = np.maximum(model.predict_log_proba(X).take(own_class), LEAST_LOG_PROBABILITY)
         return (

@@ -21,6 +21,8 @@ PATH_ALLOWANCE = 5
 SMALL_ACCURACY_POWER = 1.25
 # A sample with this many rows for each unknown lands within about 1% of the optimum.
 SAMPLE_ROWS_PER_UNKNOWN = 150
+# With fewer than this, it lands no closer than two passes do.
+LEAST_ROWS_PER_UNKNOWN = 30
 # Sampling less sparsely saves nothing, and more sparsely gives away accuracy that was nearly free.
 SAMPLE_STEPS = 8, 32
 # Solving a sample more closely would only fit its noise, and send rare columns far astray.
@@ -138,8 +140,11 @@ def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:
     total = loss.class_totals.sum()
     # An imbalanced problem has only as much information as its smaller classes.
     informative_rows = loss.n_rows * min(4 * (1 - loss.class_totals.max() / total), 1)
-    step = int(informative_rows / (SAMPLE_ROWS_PER_UNKNOWN * loss.n_scores * loss.n_terms))
-    sample = loss.of_every(min(step, SAMPLE_STEPS[1])) if step >= SAMPLE_STEPS[0] else None
+    rows_per_unknown = informative_rows / (loss.n_scores * loss.n_terms)
+    step = min(
+        max(int(rows_per_unknown / SAMPLE_ROWS_PER_UNKNOWN), SAMPLE_STEPS[0]), SAMPLE_STEPS[1]
+    )
+    sample = loss.of_every(step) if rows_per_unknown >= step * LEAST_ROWS_PER_UNKNOWN else None
     if sample is None or not sample.class_totals.all():
         return None
     share = sample.class_totals.sum() / total
