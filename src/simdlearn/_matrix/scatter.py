@@ -20,7 +20,7 @@ FLOAT32_RANGE = 1e-10
 # A sample can miss nearly all of the variance. These sums of squares show that it did not.
 PLAIN_SQUARES = 1e-15, 1e60
 # Up to this many entries, one row is guess enough: a second try would cost less than a sample.
-TINY_ITEMS = 20_000
+TINY_ITEMS = 100_000
 # Integer arithmetic repays the search for a lattice from this width and these multiply-adds.
 LATTICE_COLUMNS, LATTICE_WORK = 48, 2e7
 
