@@ -1,6 +1,6 @@
 #include "kernels/compressed.h"
 
-#include "kernels/matmul.h"
+#include "simd/irregular.h"
 
 namespace simdlearn {
 namespace {
@@ -65,11 +65,7 @@ SIMD_INLINE void for_each_span(Index k, Visit visit) {
 void gather(const Compressed& A, Window window, const double* B, Index k, double* out) {
     if (k == 1)
         return for_each_line(A, window, [=](Index line, auto values, auto indices, Index p, Index end) {
-            double sums[4] = {};
-            for (; p + 4 <= end; p += 4)
-                for (int c = 0; c < 4; ++c) sums[c] += values[p + c] * B[indices[p + c]];
-            for (; p < end; ++p) sums[0] += values[p] * B[indices[p]];
-            out[line] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            out[line] += sparse_dot(values + p, indices + p, end - p, B);
         });
     for_each_span(k, [&](auto span) {
         constexpr int n = span.n, chains = n == 1 ? 4 : 2;  // to hide a multiply-add's latency

@@ -102,16 +102,12 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
 
 template <class R>
 void visit_one_lane(const DualState& s, const R& row, Index i, double* intercept) {
-    double sums[4] = {*intercept};
-    Index e = 0;
-    for (; e + 4 <= row.length; e += 4)
-        for (int u = 0; u < 4; ++u) sums[u] += row.values[e + u] * s.coef[row.indices[e + u]];
-    for (; e < row.length; ++e) sums[0] += row.values[e] * s.coef[row.indices[e]];
+    const double score = *intercept + sparse_dot(row.values, row.indices, row.length, s.coef);
     const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * (1 / relaxation);
-    const double pull = step_sigmoid((sums[0] + sums[1]) + (sums[2] + sums[3]), s.labels[i], s.strengths[i],
-                                     reach, 1 + (reach > reach_for_two_steps), s.guesses[i], *s.gaps);
+    const int n_steps = 1 + (reach > reach_for_two_steps);
+    const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], reach, n_steps, s.guesses[i], *s.gaps);
 #pragma GCC unroll 4
-    for (e = 0; e < row.length; ++e) s.coef[row.indices[e]] -= pull * row.values[e];
+    for (Index e = 0; e < row.length; ++e) s.coef[row.indices[e]] -= pull * row.values[e];
     *intercept -= pull * *s.bias_squares;
 }
 

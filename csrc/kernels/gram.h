@@ -1,4 +1,4 @@
-// Z'Z and column moments of a dense matrix Z, read in place.
+// Z'Z of a dense matrix Z, read in place.
 #pragma once
 
 #include "kernels/source.h"
@@ -20,14 +20,6 @@ struct GramKernels : Dispatched<GramKernels<T>> {
     // With `look_ahead`, fetches that share of the next block from memory.
     void (*add)(const Source& Z, Index block, const char* packed, Index i, Index j, double* G,
                 Index stride, bool look_ahead);
-};
-
-struct MomentKernels : Dispatched<MomentKernels> {
-    // Adds to out[0] the weighted totals of each column, and to out[1] those of the squares. Raises
-    // out[2] to the largest magnitude. Rows of weight zero count for none of these.
-    void (*moments)(const Source& Z, Index row, Index n_rows, const double* weights, double* out);
-    // Adds each row's sum of squares to out[row].
-    void (*row_squares)(const Source& Z, Index row, Index n_rows, double* out);
 };
 
 }  // namespace simdlearn

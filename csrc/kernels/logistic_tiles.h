@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/logistic.h"
+#include "simd/irregular.h"
 #include "simd/shuffle.h"
 
 namespace simdlearn {
@@ -12,15 +13,10 @@ namespace {
 using V = Vec<double>;
 constexpr int W = lanes<double>;
 
-template <int n>
-struct Count {
-    static constexpr int value = n;
-};
-
-// Calls body(start, Count<size>) on runs that cover [start, n), all but the last of full size.
+// Calls body(start, Constant<size>) on runs that cover [start, n), all but the last of full size.
 template <int size, class Body>
 SIMD_INLINE void in_runs(Index n, Body body, Index start = 0) {
-    for (; start + size <= n; start += size) body(start, Count<size>{});
+    for (; start + size <= n; start += size) body(start, Constant<size>{});
     if constexpr (size > 1) in_runs<size - 1>(n, body, start);
 }
 
@@ -157,11 +153,15 @@ struct DenseTile {
     void score_narrow_rows(Lines<const double> coef, Index n_scores, Lines<double> z) const {
         if constexpr (n > 1)
             if (length < n) return score_narrow_rows<n - 1>(coef, n_scores, z);
-        const T* __restrict x = lines.values;
+        const char* __restrict first = reinterpret_cast<const char*>(lines.values);
         for (Index k = 0; k < n_scores; ++k) {
             double* __restrict out = z[k];
             for (Index i = 0; i < n_lines; ++i)
-                for (int j = 0; j < n; ++j) out[i] += (x[i * n + j] - (centred ? shift[j] : 0.0)) * coef[k][j];
+                for (int j = 0; j < n; ++j) {
+                    T x;  // a block from a network may lie at any address
+                    __builtin_memcpy(&x, first + (i * n + j) * sizeof x, sizeof x);
+                    out[i] += (x - (centred ? shift[j] : 0.0)) * coef[k][j];
+                }
         }
     }
 
@@ -259,15 +259,8 @@ struct SparseTile {
         if (const Index n = indptr[count] - indptr[0]; K == 1 && n <= short_tile)
             return n < 2 * count ? score_scant_rows(model.coef, z[0]) : score_short_rows(model.coef, z[0]);
         if (K == 1) {
-            for (Index i = 0; i < count; ++i) {
-                double sums[4] = {};
-                Index e = indptr[i];
-                const Index end = indptr[i + 1];
-                for (; e + 4 <= end; e += 4)
-                    for (int u = 0; u < 4; ++u) sums[u] += values[e + u] * model.coef[indices[e + u]];
-                for (; e < end; ++e) sums[0] += values[e] * model.coef[indices[e]];
-                z[0][i] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
-            }
+            for (Index i = 0; i < count; ++i)
+                z[0][i] += sparse_dot(values + indptr[i], indices + indptr[i], indptr[i + 1] - indptr[i], model.coef);
             return;
         }
         for_vectors(K, [&](Index i, Index k0, auto run, Index tail) {

@@ -55,11 +55,6 @@ SIMD_INLINE void multiply_tile(Vec<T> (&sums)[rows][vectors], const T* A, Index 
     }
 }
 
-template <int n>
-struct Constant {
-    static constexpr int value = n;
-};
-
 // Calls body(Constant<v>{}), where v is the vectors that cover n_columns, or tile_vectors if fewer.
 template <class T, class Body>
 SIMD_INLINE void with_tile_width(Index n_columns, Body body) {

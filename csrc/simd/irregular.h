@@ -1,10 +1,21 @@
-// Loads and stores that the data directs: fetching scattered points, and packing chosen lanes.
+// Loads and stores that the data directs: fetching scattered values, and packing chosen lanes.
 #pragma once
 
 #include "simd/vector.h"
 
 namespace simdlearn {
 namespace {
+
+// The sum of values[e] * dense[indices[e]], in four chains to hide a multiply-add's latency.
+template <class T, class I>
+SIMD_INLINE double sparse_dot(const T* values, const I* indices, Index n, const double* dense) {
+    double sums[4] = {};
+    Index e = 0;
+    for (; e + 4 <= n; e += 4)
+        for (int c = 0; c < 4; ++c) sums[c] += values[e + c] * dense[indices[e + c]];
+    for (; e < n; ++e) sums[0] += values[e] * dense[indices[e]];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
 
 // Four floats from each call of quad(0), quad(1), ...
 template <class Quad>

@@ -47,6 +47,12 @@ using Vec = typename VectorOf<T, n>::type;
 template <class T>
 using Bits = decltype(Vec<T>{} < Vec<T>{});
 
+// Passes a compile-time number to a generic lambda.
+template <int n>
+struct Constant {
+    static constexpr int value = n;
+};
+
 template <class To, class From>
 SIMD_INLINE To bit_cast(From from) {
     static_assert(sizeof(To) == sizeof(From));

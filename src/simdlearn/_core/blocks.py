@@ -20,7 +20,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from .threads import limit_threads, serial_blas
-from .validation import check_matrix, is_dask
+from .validation import check_matrix, is_dask, stored_values
 
 # Results that one task merges. More makes the tree shallower, and that task hold more at once.
 FAN_IN = 8
@@ -202,10 +202,6 @@ def stack_rows(blocks: list) -> Any:
     if any(map(sparse.issparse, blocks)):
         return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
     return np.concatenate(blocks)
-
-
-def stored_values(block: Any) -> np.ndarray:
-    return block.data if sparse.issparse(block) else block
 
 
 def _new_name(job: str) -> str:

@@ -78,6 +78,16 @@ def result_dtype(X: Any) -> type[np.floating]:
     return np.float32 if X.dtype.char == "f" else np.float64
 
 
+def stored_values(X: Any) -> np.ndarray:
+    return X.data if sparse.issparse(X) else X
+
+
+def require_finite(X: Any, estimator_name: str) -> None:
+    """For a caller that has no pass of its own in which to notice."""
+    if not np.isfinite(stored_values(X)).all():
+        refuse_non_finite(X, estimator_name)
+
+
 def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
     """Raise the error for a pass over X that did not come out finite."""
     values = X.data if sparse.issparse(X) else X if isinstance(X, np.ndarray) else X.extremes()

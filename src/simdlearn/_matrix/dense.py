@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from . import dense_gram, dense_product
+from . import dense_gram, dense_moments, dense_product
 from .base import Matrix, NotFiniteError
 
 # Rows that inform a guess about the whole matrix.
@@ -37,7 +37,7 @@ class DenseMatrix(Matrix):
         return result[:2]
 
     def power_sums(self, weights: np.ndarray | None = None) -> np.ndarray:
-        return dense_gram.power_sums(self.X, self.shift, self.scale, weights)
+        return dense_moments.power_sums(self.X, self.shift, self.scale, weights)
 
     def row_blocks(self, n_rows: int) -> Iterator[Matrix]:
         for start in range(0, self.shape[0], n_rows):
@@ -49,7 +49,7 @@ class DenseMatrix(Matrix):
                 yield DenseMatrix(self.X[part], self.shift, self.scale)
 
     def row_squares(self) -> np.ndarray:
-        return dense_gram.row_squares(self.X, self.shift, self.scale)
+        return dense_moments.row_squares(self.X, self.shift, self.scale)
 
     def sample(self) -> Matrix:
         step = len(self.X) // SAMPLE_ROWS | 1  # odd, to fall out of step with most cycles

@@ -10,7 +10,7 @@ import numpy as np
 from . import as_matrix
 from .logistic_pass import RowPass
 from .logistic_sampling import curvature_sample, probe_rows, usual_values
-from .sparse import with_values
+from .sparse import dense_rows, with_values
 from .sparse_columns import pick_columns
 
 # A sparse matrix this full is faster dense, and little larger.
@@ -248,11 +248,7 @@ def centre_sparse(
     X: Any, rows: Rows, probes: np.ndarray, fit_intercept: bool, centre: bool
 ) -> tuple[Any, Rows, np.ndarray, np.ndarray]:
     """Centre only columns that are far from zero in every row, such as timestamps."""
-    probed = np.zeros((len(probes), X.shape[1]), X.dtype)
-    for line, row in zip(probed, probes, strict=True):
-        stored = slice(X.indptr[row], X.indptr[row + 1])
-        line[X.indices[stored]] = X.data[stored]
-    every_probe = np.arange(len(probes))
+    probed, every_probe = dense_rows(X, probes), np.arange(len(probes))
     shift, spread = usual_values(probed, every_probe, fit_intercept, centre)
     near = np.flatnonzero(shift)
     far = near[

@@ -143,10 +143,7 @@ class SparseMatrix(Matrix):
             rows = np.zeros((PROBED_ROWS, d))
             rows[:, columns] = X.data[X.indptr[columns] + _probes(n)[:, None]]
         else:
-            rows = np.zeros((PROBED_ROWS, d))
-            for row, i in zip(rows, _probes(n), strict=True):
-                part = slice(X.indptr[i], X.indptr[i + 1])
-                row[X.indices[part]] = X.data[part]
+            rows = dense_rows(X, _probes(n))
         with np.errstate(all="ignore"):
             close = np.abs(rows - shift) < NARROW_SPREAD * np.abs(shift)
         offset = 2 * close.sum(axis=0) > PROBED_ROWS
@@ -217,6 +214,15 @@ class SparseMatrix(Matrix):
 
 def _probes(n: int) -> np.ndarray:
     return np.arange(1, 2 * PROBED_ROWS, 2) * n // (2 * PROBED_ROWS)
+
+
+def dense_rows(X: Any, rows: np.ndarray) -> np.ndarray:
+    """`X[rows].toarray()` for a few rows of a CSR matrix, without SciPy's overhead."""
+    result = np.zeros((len(rows), X.shape[1]), X.dtype)
+    for line, row in zip(result, rows, strict=True):
+        stored = slice(X.indptr[row], X.indptr[row + 1])
+        line[X.indices[stored]] = X.data[stored]
+    return result
 
 
 def with_values(X: Any, values: np.ndarray) -> Any:

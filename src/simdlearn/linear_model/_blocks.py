@@ -14,8 +14,8 @@ from .._matrix.distributed.logistic import BlockLoss, Recipe
 from .._matrix.distributed.survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey, usual_terms
 from .._matrix.logistic import Rows
 from .._matrix.logistic_sampling import probe_rows
-from ._curvature import Planner
 from ._objective import Status, Trace
+from ._planner import Planner
 from ._problem import Problem
 from ._solve import SAMPLE_ACCURACY, SAMPLE_ITERATIONS
 from ._targets import as_vector, check_sample_weight, encode_targets, number_labels, weigh

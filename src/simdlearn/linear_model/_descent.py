@@ -7,7 +7,7 @@ from math import log
 
 import numpy as np
 
-from ._curvature import Curvature, Diagonal, Planner, reciprocal
+from ._curvature import Curvature, Diagonal, reciprocal
 from ._objective import (
     BOUND_MARGIN,
     Penalty,
@@ -18,6 +18,7 @@ from ._objective import (
     evaluate,
     least_gradient,
 )
+from ._planner import Planner
 from ._steps import Secants, proximal_step, smooth_step
 
 # The relative error of a summed objective. No smaller gain can be seen.

@@ -11,7 +11,7 @@ from ._objective import Status
 cnp.import_array()
 
 
-cdef inline double* doubles(cnp.ndarray array) except NULL:
+cdef inline double* checked(cnp.ndarray array) except NULL:
     if not (cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE):
         raise TypeError("Expected a contiguous array of float64.")
     return <double*>cnp.PyArray_DATA(array)
@@ -39,7 +39,7 @@ def gradient_descent(loss, penalty, start, double learning_rate, double tol, tra
     evaluate, record = loss.evaluate, trace.record
     for _ in range(trace.max_iter):
         before, coef = coef, cnp.PyArray_EMPTY(2, coef.shape, cnp.NPY_DOUBLE, False)
-        gradient, old, new = doubles(sums[1]), doubles(before), doubles(coef)
+        gradient, old, new = checked(sums[1]), checked(before), checked(coef)
         value = move = i = 0
         for _k in range(coef.shape[0]):
             for j in range(coef.shape[1]):

@@ -5,10 +5,10 @@ import numpy as np
 from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss
-from ._curvature import Planner, hessian_room
 from ._descent import ROUNDING, descend
 from ._dual import Variant, dual_ascents, suits_dual_ascent
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, null_intercepts
+from ._planner import Planner, hessian_room
 from ._small_newton import MAX_UNKNOWNS, SmallNewton
 from ._wide import RowSpace, is_wide
 from ._working_set import descend_on_working_sets

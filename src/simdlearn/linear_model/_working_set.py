@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 
 from .._matrix.logistic import Evaluation
-from ._curvature import Planner, reciprocal
+from ._curvature import reciprocal
 from ._descent import ROUNDING, descend
 from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, least_gradient
+from ._planner import Planner
 
 # Features admitted at once: at least this many, as many as are in use, and a twentieth of all that
 # could be.

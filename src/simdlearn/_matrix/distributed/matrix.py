@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..._core.blocks import stored_values
+from ..._core.validation import stored_values
 from .. import as_matrix
 from ..base import Matrix
 from ..scatter import Scatter

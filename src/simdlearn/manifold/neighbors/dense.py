@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ..._core.validation import refuse_non_finite
+from ..._core.validation import require_finite
 from ..affinity import calibrate
 from .cells import Cells
 from .panels import Panels
@@ -62,8 +62,7 @@ class DenseSpace(VectorSpace):
     def _coordinates(self, X: Any) -> np.ndarray:
         """New float64 rows, whose distances under our norm rise with the metric."""
         values = np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
-        if not np.isfinite(values).all():
-            refuse_non_finite(values, "TSNE")
+        require_finite(values, "TSNE")
         if self.metric not in ANGULAR:
             return values
         if self.metric == "correlation":

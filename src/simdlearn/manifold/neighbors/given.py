@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
-from ..._core.validation import refuse_non_finite
+from ..._core.validation import refuse_non_finite, require_finite
 from . import selection
 from .space import BLOCK_ENTRIES, Neighbors, Space, Units, rescale, sample_of, unit_exponent
 
@@ -113,8 +113,7 @@ class ForeignSpace(GivenSpace):
         self.exponent = unit_exponent(self._measure(self.rows[:: -(-self.n // UNIT_ROWS)]).ravel())
 
     def prepare(self, X: Any) -> Any:
-        if not np.isfinite(X.data if sparse.issparse(X) else X).all():
-            refuse_non_finite(X, "TSNE")
+        require_finite(X, "TSNE")
         if sparse.issparse(X) and callable(self.metric):
             return X.tocsr()
         X = X.toarray() if sparse.issparse(X) else X  # SciPy's metrics take only dense rows

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._core.validation import refuse_non_finite
+from ..._core.validation import require_finite
 from ..._matrix.sparse import with_values
 from .inverted_index import InvertedIndex
 from .space import Norm, lower_median, rescale, sample_of, unit_exponent
@@ -30,8 +30,7 @@ class SparseSpace(VectorSpace):
         self._index = InvertedIndex(columns, self._sizes(self.rows), self.norm)
 
     def _coordinates(self, X: Any) -> sparse.csr_array:
-        if not np.isfinite(X.data if sparse.issparse(X) else X).all():
-            refuse_non_finite(X, "TSNE")
+        require_finite(X, "TSNE")
         if not sparse.issparse(X):  # SciPy takes only some dtypes
             X = X != 0 if self.metric == "jaccard" else X.astype(np.float64)
         rows = sparse.csr_array(X, dtype=np.float64, copy=True)
