@@ -48,6 +48,11 @@ def two_newsgroup_halves() -> Data:
     return X, y < 10
 
 
+def newsgroup_counts() -> Data:
+    X, y = real_data.load("newsgroups20")
+    return X, y < 10
+
+
 def objective(X: Any, y: np.ndarray, settings: dict, coef: Any, intercept: Any) -> float:
     W, b = np.atleast_2d(coef).astype(float), np.ravel(intercept).astype(float)
     scores = (X if sparse.issparse(X) else np.asarray(X, float)) @ W.T + b
@@ -131,6 +136,7 @@ def cv_race(load: Callable[[], Data], solvers: tuple[str, ...], l1_ratio: float 
 
 DEFAULT = {"scikit-learn default": partial(like_scikit_learn, "sklearn.linear_model")}
 DEFAULTS = DEFAULT | {"intelex default": partial(like_scikit_learn, "sklearnex.linear_model")}
+LBFGS = ("lbfgs",)
 CHOLESKY = peer("scikit-learn", "newton-cholesky")
 NEWTON_CG = partial(peer, "scikit-learn", "newton-cg")
 LIBLINEAR = partial(peer, "scikit-learn", "liblinear")
@@ -198,5 +204,14 @@ FULL = {f"logistic {name}": partial(fit_race, *case) for name, case in FULL_FITS
     "logistic CV iris": partial(cv_race, iris, ("lbfgs", "newton-cholesky")),
     "logistic CV breast cancer": partial(cv_race, breast_cancer, ("lbfgs", "newton-cholesky")),
     "logistic CV credit_default": partial(cv_race, credit_default, ("lbfgs", "newton-cholesky")),
-    "logistic CV newsgroups, binary": partial(cv_race, two_newsgroup_halves, ("lbfgs",)),
+    "logistic CV credit_default, standardised, L1": partial(
+        cv_race, partial(standardised, "credit_default"), ("liblinear",), 1
+    ),
+    "logistic CV Gaussian 200,000 x 100": partial(cv_race, partial(gaussian, 200_000, 100), LBFGS),
+    "logistic CV Fashion 10,000, shirts": partial(cv_race, partial(fashion, 10_000, 6), LBFGS),
+    "logistic CV digits": partial(cv_race, partial(datasets.load_digits, return_X_y=True), LBFGS),
+    "logistic CV newsgroups, binary": partial(cv_race, two_newsgroup_halves, LBFGS),
+    "logistic CV newsgroups, 20 classes": partial(cv_race, real_data.newsgroups_tfidf, LBFGS),
+    "logistic CV newsgroups, word counts": partial(cv_race, newsgroup_counts, LBFGS),
+    "logistic CV hiv_ecfp4": partial(cv_race, partial(real_data.load, "hiv_ecfp4"), LBFGS),
 }

@@ -1,6 +1,5 @@
 """Approximations of the objective's Hessian."""
 
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
