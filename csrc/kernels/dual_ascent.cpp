@@ -51,11 +51,16 @@ SIMD_INLINE X step_sigmoid(X score, int32_t label, X strength, X reach, int n_st
         const X miss = 1 / (1 + exp(min(reach * (held - first) - sign * score, 700 - X{})));
         const X nearest_half = max(min(miss, held), min(max(miss, held), half));
         const X curvature = nearest_half * (1 - nearest_half);
-        if (step == 0) gap += strength * (miss - held) * (miss - held) / (2 * curvature + 1e-300);
+        if (step == 0) gap = strength * (miss - held) * (miss - held) / (2 * curvature + 1e-300);
         held += (miss - held) / (1 + reach * curvature);
     }
     guess = sign * held;
     return sign * (held - first) * strength;
+}
+
+SIMD_INLINE void record_gap(const DualState& s, Index i, Index lane, V gap) {
+    store(s.gaps + lane, load(s.gaps + lane) + gap);
+    s.row_gaps[i] = (lane ? s.row_gaps[i] : 0) + sum(gap);
 }
 
 // These two replace a row's scores z with the changes of its guesses, times their strengths.
@@ -63,10 +68,10 @@ void step_sigmoids(const DualState& s, Index i, double square, double* z) {
     for (Index k = 0, at = i * s.width; k < s.width; k += W, at += W) {
         const V strength = load(s.strengths + at);
         const V reach = strength * (square + load(s.bias_squares + k)) * (1 / relaxation);
-        V guess = load(s.guesses + at), gap = load(s.gaps + k);
+        V guess = load(s.guesses + at), gap{};
         const int n_steps = 1 + (largest(reach) > reach_for_two_steps);
         store(z + k, step_sigmoid(load(z + k), s.labels[i], strength, reach, n_steps, guess, gap));
-        store(s.guesses + at, guess), store(s.gaps + k, gap);
+        store(s.guesses + at, guess), record_gap(s, i, k, gap);
     }
 }
 
@@ -85,8 +90,7 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
             const V own = lane_numbers<double>() == double(s.labels[i] - k) ? broadcast(1.0) : V{};
             const V p = load(give + k) * inverse, held = load(guess + k) + own;
             const V curvature = max(p, abs(held)), damping = 1 / (1 + reach * curvature);
-            if (step == 0)
-                store(s.gaps + k, load(s.gaps + k) + strength * (p - held) * (p - held) / (2 * curvature + 1e-300));
+            if (step == 0) record_gap(s, i, k, strength * (p - held) * (p - held) / (2 * curvature + 1e-300));
             store(change + k, (p - held) * damping), net += load(change + k);
             store(give + k, curvature * damping), slack += load(give + k);
         }
@@ -105,7 +109,8 @@ void visit_one_lane(const DualState& s, const R& row, Index i, double* intercept
     const double score = *intercept + sparse_dot(row.values, row.indices, row.length, s.coef);
     const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * (1 / relaxation);
     const int n_steps = 1 + (reach > reach_for_two_steps);
-    const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], reach, n_steps, s.guesses[i], *s.gaps);
+    const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], reach, n_steps, s.guesses[i], s.row_gaps[i]);
+    *s.gaps += s.row_gaps[i];
 #pragma GCC unroll 4
     for (Index e = 0; e < row.length; ++e) s.coef[row.indices[e]] -= pull * row.values[e];
     *intercept -= pull * *s.bias_squares;

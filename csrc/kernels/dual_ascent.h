@@ -21,13 +21,14 @@ struct DualState {
     const double* bias_squares;  // [width]: the intercept acts as a feature with this square
     double* coef;                // [feature][width], then the intercept
     double* guesses;             // [row][width]
+    double* row_gaps;            // [row]: output
     double* gaps;                // [width]
     double* scratch;             // four times width
 };
 
 struct DualKernels : Dispatched<DualKernels> {
-    // Improves the guesses of these rows in turn. Adds to `gaps` the duality gap that they held
-    // when visited, to second order, and times C.
+    // Improves the guesses of these rows in turn. The duality gap that they held when visited, to
+    // second order and times C, is added to `gaps` by lane and written to `row_gaps` by row.
     void (*visit)(const Design& X, const DualState& state, const Index* rows, Index n_rows);
 };
 

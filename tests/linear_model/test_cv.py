@@ -122,8 +122,8 @@ def test_text_folds_are_solved_side_by_side(isa, n_classes):
 
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
 def test_stacked_folds_are_each_at_their_optimum(isa, nothing_is_small, storage):
-    X, y = make_data(500, 40)
-    X[X < 1] = 0
+    X, y = make_data(1000, 8)
+    X[X < 0.7] = 0
     search = LogisticRegressionCV(
         Cs=[0.05, 20], l1_ratios=[0, 1], cv=9, use_legacy_attributes=False
     )
@@ -150,3 +150,16 @@ def test_shared_passes_keep_their_promises(nothing_is_small, data, cv):
     (X.data if sparse.issparse(X) else X.ravel())[7] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         fits[0].fit(X, y)
+
+
+def test_a_separable_fold_is_not_lost_in_a_stack(nothing_is_small):
+    X, y = make_data(4000, 10, signal=0)
+    X[:, 0] += 12 * y
+    y[:5] = 1 - y[:5]  # only the first fold trains without these
+    search = LogisticRegressionCV(Cs=[1, 1e3, 1e6], cv=KFold(5), use_legacy_attributes=False)
+    assert_optimal(fold_model(search.fit(X, y), 0, 0, 2), X[800:], y[800:])
+
+
+def test_a_test_fold_without_weight_is_refused():
+    with pytest.raises(ValueError, match="no test row of positive weight"):
+        LogisticRegressionCV(cv=KFold(5)).fit(*make_data(20, 3), np.arange(20) >= 4)

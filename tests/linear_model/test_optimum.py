@@ -150,3 +150,38 @@ def test_l1_pulls_back_a_coefficient_whose_rows_are_saturated(route):
     best = objective(model, X, y)
     model.coef_[-1, -1] = -800  # its curvature is then exactly zero
     assert objective(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_word_counts_with_stop_words_take_few_passes(isa, n_classes, fit_intercept):
+    X, y = make_text(150, 1200, n_classes)
+    stop_words = np.random.default_rng(0).poisson(30 / np.arange(1, 6), (150, 5))
+    X = sparse.hstack([X.ceil(), stop_words], "csr")
+    model = LogisticRegression(C=10, fit_intercept=fit_intercept).fit(X, y)
+    assert model.n_iter_[0] == 1
+    assert_optimal_in_row_span(model, X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_text_with_a_timestamp_that_one_row_lacks(n_classes):
+    X, y = make_text(60, 1000, n_classes)
+    stamps = np.r_[0, 1.7e9 + 1e6 * np.random.default_rng(0).random(59)]
+    X = sparse.hstack([X, stamps[:, None]], "csr")
+    model = LogisticRegression().fit(X, y)
+    rows = X.toarray()
+    reduced = np.column_stack([np.linalg.qr(rows[:, :-1].T)[1].T, stamps])
+    assert objective(model, X, y) == pytest.approx(minimum(reduced, y), rel=1e-6)
+
+
+def test_the_intercept_of_a_light_class_of_text():
+    X, y = make_text(12, 4000, 4, 101)
+    y[:4] = range(4)
+    model = LogisticRegression(C=1e4, class_weight={0: 1e-6}).fit(X, y)
+    assert_optimal_in_row_span(model, X, y, np.where(y == 0, 1e-6, 1))
+
+
+def assert_optimal_in_row_span(model, X, y, weights=None):
+    best = minimum(np.linalg.qr(X.toarray().T)[1].T, y, model.C, weights, model.fit_intercept)
+    reached = objective(model, X, y, 1.0 if weights is None else weights)
+    assert reached == pytest.approx(best, rel=1e-6)

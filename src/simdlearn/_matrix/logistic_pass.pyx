@@ -109,7 +109,9 @@ cdef void total_task(void* context, Index task, int seat) noexcept nogil:
 
 cdef inline void add_tasks(double* total, Index n, void* context) noexcept nogil:
     cdef Index stride = (<RowPass>context).n_tables * (<RowPass>context).table_size, task, i
-    for task in range(1, 1 if (<RowPass>context).repeated else (<RowPass>context).n_tasks):
+    if (<RowPass>context).repeated:  # the first task's table holds the totals already
+        return
+    for task in range(1, (<RowPass>context).n_tasks):
         for i in range(n):
             total[i] += total[task * stride + i]
 

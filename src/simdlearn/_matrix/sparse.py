@@ -9,6 +9,7 @@ import numpy as np
 from .base import BLOCK_ITEMS, Matrix, NotFiniteError
 from .compressed import Lines
 from .dense import DenseMatrix
+from .dense_gram import subtract_outer
 
 # Dense multiply-adds that take as long as one sparse one, and as making one entry dense.
 SPARSE_PAIR_COST = 40
@@ -102,9 +103,11 @@ class SparseMatrix(Matrix):
             else:
                 raw = SparseMatrix(self.X).T.product(factors[:, None])[:, 0]
                 sums = raw - factors.sum() * shift
-                G -= np.outer(shift, raw) + np.outer(sums, shift)
-                G *= np.outer(scale, scale)
-                sums *= scale
+                if shift.any():
+                    subtract_outer(G, shift, raw + sums)
+                if self.scale is not None:
+                    G *= np.outer(scale, scale)
+                    sums *= scale
         if not np.isfinite(G.diagonal()).all():
             raise NotFiniteError
         return G, sums

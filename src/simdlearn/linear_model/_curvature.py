@@ -1,7 +1,7 @@
 """Approximations of the objective's Hessian."""
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from .._matrix.logistic import LogisticLoss
 from ._objective import Penalty, Point
@@ -43,13 +43,14 @@ class Diagonal:
         own *= np.sqrt(self.diagonal[:, -1:])
         return rows.reshape(n_scores, -1)
 
-    def solve(self, vector: np.ndarray) -> np.ndarray:
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        """The inverse times each of `vectors`, of shape (any, n_scores, n_terms)."""
         if self.means is None:
-            return vector * self.inverse
-        result = self.means * -vector[:, -1:]
-        result += vector
+            return vectors * self.inverse
+        result = self.means * -vectors[:, :, -1:]
+        result += vectors
         result *= self.inverse
-        result[:, -1] -= np.vecdot(self.means, result)
+        result[:, :, -1] -= np.vecdot(self.means, result)
         return result
 
 
@@ -89,12 +90,12 @@ class Blocks:
         same_term = np.einsum("kjlj->klj", block.reshape(n_scores, n_terms, n_scores, n_terms))
         same_term += roots[:, None] * roots
 
-    def solve(self, vector: np.ndarray) -> np.ndarray:
-        result = vector.reshape(self.scale.shape) * self.scale
-        for factor, part in zip(self.triangles, result, strict=True):
-            part[:] = blas.dtrsv(factor, blas.dtrsv(factor, part, lower=1), lower=1, trans=1)
-        result *= self.scale
-        return result.reshape(vector.shape)
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        parts = vectors.reshape(-1, *self.scale.shape) * self.scale
+        for k, factor in enumerate(self.triangles):
+            parts[:, k] = lapack.dpotrs(factor, parts[:, k].T, 1)[0].T
+        parts *= self.scale
+        return parts.reshape(vectors.shape)
 
 
 Curvature = Diagonal | Blocks

@@ -165,6 +165,9 @@ class _Descent:
             return False
         if diagonal or curvature.damped:
             window = max(QUIET_STEPS, len(self.values) // 4)
+            if diagonal and self.penalty.l2[0]:  # the more the bound leaves open, the longer
+                doubt = squares.sum() / (2 * self.penalty.l2[0] * BOUND_MARGIN * allowed)
+                window += int(QUIET_STEPS * log(min(max(doubt, 1), 1e12), 10))
             quiet = len(self.values) > window and self.values[-window] - point.value <= 10 * allowed
             return True if quiet else None
         if l1 is not None:

@@ -4,6 +4,7 @@ A few sweeps over the rows then do what takes the general solver dozens or hundr
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, Rows
 from ._dual_epochs import PROBLEMS_PER_VECTOR, DualEpochs, visit_together
 from ._dual_objective import losses_and_gaps, settle_stiff_rows
+from ._dual_scaling import column_shares, with_shares
 from ._objective import BOUND_MARGIN, Penalty, null_intercepts
 
 # With fewer features than this, a dense Hessian is cheap and does better.
@@ -22,15 +24,15 @@ MIN_FEATURES = 1000
 MAX_TALL_REACH = 15
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
-PATIENCE = 9
-# Stiff rows are settled this often, unless each epoch shrinks the gap to the second share.
-SETTLING_EPOCHS, BRISK = 3, 0.2
-# A free intercept is a feature of this share of a row's squared length, re-centred every epoch.
-# More couples the rows; less slows the intercept.
-BIAS_SHARE = 0.03
-# Under a strong penalty it is larger, so that all the rows together have this reach along it, or
-# each of a few rows has a reach of one.
-BIAS_REACH = 200
+PATIENCE = 24
+# Stiff rows are settled this often: never if an epoch shrinks the gap to the brisk share, and at
+# once if it shrinks no further than the slow one.
+SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
+# A free intercept is a column of constants under an anchor alone (see `_dual_scaling`). This is its
+# reach: more couples the rows, and less slows it. Few rows can bear only so much each.
+BIAS_REACH, BIAS_REACH_PER_ROW = 110, 0.05
+# A free intercept has no bound of its own, so its estimated gap counts this many times.
+INTERCEPT_MARGIN = 10
 
 
 class Variant(NamedTuple):
@@ -86,20 +88,30 @@ class _Ascent:
 
     def __init__(self, loss: LocalLoss, variants: Sequence[Variant], accuracy: float) -> None:
         self.loss, self.variants, self.accuracy = loss, variants, accuracy
-        self.epochs = epochs = DualEpochs(loss.row_pass, len(variants))
         self.Cs = np.array([1 / penalty.l2[0] for _, penalty in variants])
-        for strengths, (rows, _), C in zip(epochs.strengths.T, variants, self.Cs, strict=True):
-            strengths[:] = C if rows.weights is None else C * rows.weights
+        ones = np.ones(loss.n_rows)
+        weights = np.array([ones if rows.weights is None else rows.weights for rows, _ in variants])
+        # Each coefficient is the root of its share times the one that the epochs hold.
+        self.shares = np.ones(loss.n_features)
+        with suppress(NotFiniteError):
+            if (shares := column_shares(loss, self.Cs.min() * weights.max(axis=0))) is not None:
+                self.shares, self.loss = shares, with_shares(loss, shares)
+        self.epochs = epochs = DualEpochs(self.loss.row_pass, len(variants))
+        epochs.strengths[:] = weights.T * self.Cs
         l2 = variants[0].penalty.l2
         self.free_intercept = loss.fit_intercept and not l2[-1]
         totals = np.array([rows.class_totals for rows, _ in variants])
         if self.free_intercept:
-            least = min(BIAS_REACH, loss.n_rows) / (self.Cs * totals.sum(axis=1))
-            epochs.bias_squares[:] = np.maximum(BIAS_SHARE * _usual_square(loss), least)
+            reach = min(BIAS_REACH, 1 + BIAS_REACH_PER_ROW * loss.n_rows)
+            usual = _usual_square(self.loss) / loss.n_rows
+            epochs.bias_squares[:] = reach * (usual + 4 / (self.Cs * totals.sum(axis=1)))
             epochs.coef[-1] = np.concatenate([null_intercepts(part) for part in totals])
         elif loss.fit_intercept:
             epochs.bias_squares[:] = l2[0] / l2[-1]
-        self.centre = epochs.coef[-1].copy()
+        # The terms that an anchor holds, and the share of their hold that is the anchor's.
+        holds = np.append(1 - self.shares, self.free_intercept)
+        self.anchored = np.flatnonzero(holds)
+        self.holds, self.anchor = holds[self.anchored, None], epochs.coef[self.anchored]
         self.order = np.flatnonzero(epochs.strengths.any(axis=1))
         self.rng = np.random.default_rng(0)
         self.values = self.Cs * totals.sum(axis=1) / 2  # a guess, until the first check
@@ -114,21 +126,21 @@ class _Ascent:
         """After an epoch: finish, or prepare the next."""
         gaps, epochs = self.gaps, self.epochs
         gaps.append(self._by_variant(epochs.gaps))
-        self.loss.n_passes += 1
         shrinkage = np.fmin(gaps[-1] / gaps[-2], 1) if len(gaps) > 1 else 1
         close = gaps[-1] * shrinkage <= BOUND_MARGIN * self.accuracy * self.values
         hopeless = ~np.isfinite(gaps[-1]) | (len(gaps) == MAX_EPOCHS)
         if len(gaps) > PATIENCE:
-            hopeless |= ~(gaps[-1] < gaps[-1 - PATIENCE] / 2)
+            hopeless |= ~(np.min(gaps[-3:], axis=0) < gaps[-1 - PATIENCE] / 2)
         if (close | hopeless).all():
             proved = self._check() & close
             if (proved | hopeless).all():
                 return self._finish(proved)
-        if len(gaps) % SETTLING_EPOCHS == 0 and np.max(shrinkage) > BRISK and not hopeless.all():
+        tolerated = SLOW if len(gaps) % SETTLING_EPOCHS else BRISK
+        if len(gaps) > 1 and np.any((shrinkage > tolerated) & ~(close | hopeless)):
             settle_stiff_rows(self.loss, epochs)
-        if self.free_intercept:
-            drift, self.centre = epochs.coef[-1] - self.centre, epochs.coef[-1].copy()
-            epochs.coef[-1] += drift
+        now = epochs.coef[self.anchored]
+        epochs.coef[self.anchored] += self.holds * (now - self.anchor)
+        self.anchor = now
 
     def _by_variant(self, lanes: np.ndarray) -> np.ndarray:
         return lanes.reshape(len(self.variants), -1).sum(axis=1)
@@ -141,17 +153,26 @@ class _Ascent:
         except NotFiniteError:
             return np.zeros(len(self.variants), bool)
         weights, intercept = epochs.coef[:-1], epochs.coef[-1]
-        squares = np.einsum("jk,jk->k", weights, weights)
-        if self.free_intercept:  # the guesses must sum to zero, and the drift measures their sum
-            gaps += 10 * self._by_variant((intercept - self.centre) ** 2 / epochs.bias_squares)
+        squares = self.shares @ weights**2
+        # An anchor's pull is a gradient that the true problem lacks.
+        pulls = (self.holds * (epochs.coef[self.anchored] - self.anchor)) ** 2
+        if self.free_intercept:  # its gradient is the sum of the guesses
+            sizes = np.abs(epochs.guesses)
+            gradients = (epochs.strengths * epochs.guesses).sum(axis=0)
+            curvatures = (epochs.strengths * sizes * (1 - sizes)).sum(axis=0)
+            estimates = pulls[-1] / epochs.bias_squares + gradients**2 / curvatures
+            gaps += INTERCEPT_MARGIN * self._by_variant(estimates)
         elif self.loss.fit_intercept:
             squares += intercept**2 / epochs.bias_squares
+        shrunken = self.shares[self.shares < 1]
+        gaps += self._by_variant((0.5 / shrunken) @ pulls[: len(shrunken)])
         self.values = losses + self._by_variant(squares) / 2
         return gaps <= BOUND_MARGIN * self.accuracy * self.values
 
     def _finish(self, proved: np.ndarray) -> None:
         loss = self.loss
         lanes = np.ascontiguousarray(self.epochs.coef[: loss.n_terms].T)
+        lanes[:, : loss.n_features] *= np.sqrt(self.shares)
         coefs = lanes.reshape(-1, loss.n_scores, loss.n_terms)
         self.outcomes = list(map(Outcome, coefs, self.values / self.Cs, proved))
         del self.epochs

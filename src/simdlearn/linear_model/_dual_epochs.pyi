@@ -10,6 +10,7 @@ class DualEpochs:
     guesses: np.ndarray
     strengths: np.ndarray
     bias_squares: np.ndarray
+    row_gaps: np.ndarray
     gaps: np.ndarray
     def __init__(self, rows: RowPass, n_problems: int) -> None: ...
 

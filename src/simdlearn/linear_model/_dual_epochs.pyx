@@ -22,6 +22,7 @@ cdef extern from "kernels/dual_ascent.h" namespace "simdlearn" nogil:
         const double* bias_squares
         double* coef
         double* guesses
+        double* row_gaps
         double* gaps
         double* scratch
 
@@ -52,13 +53,13 @@ cdef class DualEpochs:
 
     cdef RowPass rows
     cdef DualState state
-    cdef readonly object coef, padded_coef, guesses, strengths, bias_squares, gaps
+    cdef readonly object coef, padded_coef, guesses, strengths, bias_squares, row_gaps, gaps
     cdef object scratch
 
     def __init__(self, RowPass rows, Index n_problems):
         cdef Index n = rows.design.n_rows, n_lanes = n_problems * rows.n_scores
         cdef Index width = dual_padding * ceil_div(n_lanes, dual_padding) if n_lanes > 1 else 1
-        self.rows = rows
+        self.rows, self.row_gaps = rows, np.zeros(n)
         self.padded_coef = zeros(rows.design.n_features + 1, width)
         self.coef, self.guesses = self.padded_coef[:, :n_lanes], zeros(n, width)[:, :n_lanes]
         self.strengths = zeros(n, width if rows.n_scores == 1 else 1)[:, :n_problems]
@@ -67,7 +68,7 @@ cdef class DualEpochs:
         self.state = DualState(
             max(rows.n_scores, 2), width, rows.targets.labels, doubles(self.strengths),
             doubles(self.bias_squares), doubles(self.coef), doubles(self.guesses),
-            doubles(self.gaps), doubles(self.scratch),
+            doubles(self.row_gaps), doubles(self.gaps), doubles(self.scratch),
         )
 
 

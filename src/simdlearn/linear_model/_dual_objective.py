@@ -12,12 +12,16 @@ from .._matrix import as_matrix
 from .._matrix.logistic import LocalLoss
 from ._dual_epochs import DualEpochs
 
+# Of the rows that are settled together, those chosen for their gap.
+RESTLESS_SHARE = 0.5
 MAX_NEWTON_STEPS, MAX_HALVINGS = 6, 8
 # Once no row moves by this share of the greatest stiffness, another step would add little.
 SMALL_MOVE = 0.3
 # No step takes a probability below this share of what it was.
 LEAST_SHARE = 0.05
 LEAST_PROBABILITY = 1e-300
+# What a probability near one may hide of a row's divergence.
+ROUNDING = 4e-16
 
 
 def losses_and_gaps(loss: LocalLoss, epochs: DualEpochs) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +34,8 @@ def losses_and_gaps(loss: LocalLoss, epochs: DualEpochs) -> tuple[np.ndarray, np
     divergences = np.log(held) - log_p
     return (
         -np.einsum("kip,ki,ip->p", log_p, own[:, :, 0], epochs.strengths),
-        np.einsum("kip,kip,ip->p", held, divergences, epochs.strengths),
+        np.einsum("kip,kip,ip->p", held, divergences, epochs.strengths)
+        + ROUNDING * epochs.strengths.sum(axis=0),
     )
 
 
@@ -40,6 +45,9 @@ def settle_stiff_rows(loss: LocalLoss, epochs: DualEpochs) -> None:
     stiffness = (epochs.strengths * sizes * (1 - sizes)).max(axis=1)
     # So many that a factorisation costs less than an epoch.
     room = min(int(loss.n_stored ** (1 / 3)) + 1, loss.n_rows)
+    # Rows that are on their way to being stiff show it by their gap.
+    n_restless = max(int(RESTLESS_SHARE * room), 1)
+    stiffness[np.argpartition(epochs.row_gaps, -n_restless)[-n_restless:]] = np.inf
     rows = np.argpartition(stiffness, -room)[-room:]
     X = loss.X[rows]
     columns, places = np.unique(X.indices, return_inverse=True)
@@ -49,8 +57,12 @@ def settle_stiff_rows(loss: LocalLoss, epochs: DualEpochs) -> None:
     gram = (X @ X.T).toarray() + bias_squares[:, None, None]
     scores = _by_class(loss, X @ epochs.coef[columns] + epochs.coef[-1], 0.5)
     held = _by_class(loss, epochs.guesses[rows]) + own
-    change = _newton(gram / 2 if loss.n_scores == 1 else gram, strengths, scores, held) - held
-    change = change[:, :, 0].T if loss.n_scores > 1 else -change[0] * own[1] + change[1] * own[0]
+    try:
+        change = _newton(gram / 2 if loss.n_scores == 1 else gram, strengths, scores, held) - held
+    except np.linalg.LinAlgError:  # rows so long that they are parallel to within rounding
+        return
+    # Of two classes, the other's small probability has the more digits.
+    change = change[1] * own[0] - change[0] * own[1] if loss.n_scores == 1 else change[:, :, 0].T
     epochs.guesses[rows] += change
     epochs.coef[columns] -= X.T @ (strengths * change)
     epochs.coef[-1] -= epochs.bias_squares * (strengths * change).sum(axis=0)

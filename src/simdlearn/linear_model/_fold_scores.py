@@ -31,6 +31,8 @@ def fold_scorer(
 
     # scikit-learn's checks of y would take longer than fitting the model did.
     weights = check_sample_weight(params.get("sample_weight"), len(labels))
+    if weights is not None and not weights.any():
+        raise ValueError("A fold has no test row of positive weight.")
     own_class = np.arange(len(labels)) * len(classes) + labels
 
     def score(model: Any) -> float:

@@ -1,6 +1,7 @@
 """Every fold's optimum at every setting of a grid."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,14 +9,14 @@ from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, Rows
 from ._dual import Variant, dual_ascents, suits_dual_ascent
-from ._objective import Status, Trace
+from ._objective import Penalty, Status, Trace
 from ._problem import Problem
 from ._solve import Solver
 
 # Folds that share a pass. Beyond this, it is bound by arithmetic and not by reading X.
 MAX_STACKED = 8
-# A fold with less than this share of another's weight could hide its gap in their sum.
-LEAST_SHARE = 0.5
+# A fold whose objective is under this share of the stack's mean could hide its gap in their sum.
+LEAST_SHARE = 0.2
 
 
 class Paths:
@@ -27,7 +28,8 @@ class Paths:
         self.whole, self.rows, self.trains, self.ratios, self.Cs = whole, rows, trains, ratios, Cs
         grid = (len(trains), len(ratios), len(Cs))
         self.terms = np.empty((*grid, whole.loss.n_scores, whole.loss.n_terms))
-        self.n_iter = np.full(grid, -1, np.int32)  # until solved
+        self.n_iter = np.zeros(grid, np.int32)
+        self.solved = np.zeros(grid, bool)
         self.statuses: set[Status] = set()
 
     def attributes(self, *place: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +46,7 @@ class Paths:
         for folds in np.array_split(np.arange(n_folds), -(-n_folds // MAX_STACKED)):
             self._walk_together(folds, advance)
             for f in folds.tolist():
-                if (self.n_iter[f] < 0).any():
+                if not self.solved[f].all():
                     self._walk(f, advance)
                 yield f
 
@@ -67,14 +69,17 @@ class Paths:
                     advance()
 
     def _walk_together(self, folds: np.ndarray, advance: Callable[[], None]) -> None:
-        """Solve two-class folds as one problem, the sum of theirs, so that they share passes."""
+        """Solve two-class folds as one problem, the sum of theirs, so that they share passes.
+
+        Whatever this cannot settle is left for `_walk`.
+        """
         whole, solver = self.whole, None
         accuracy = whole.settings.tol**2 / len(folds)  # one of them might hold the whole gap
         for r, ratio in enumerate(self.ratios):
             coef = None
             for c, C in enumerate(self.Cs):
                 penalty = whole.penalty(float(C), float(ratio))
-                if (self.n_iter[folds, r, c] >= 0).all():
+                if self.solved[folds, r, c].all():
                     starts = [whole.start_from(*self.attributes(f, r, c)) for f in folds]
                     coef = np.concatenate(starts)
                     continue
@@ -89,15 +94,20 @@ class Paths:
                     return
                 if status is not Status.CONVERGED:
                     break
-                for f, own in zip(folds, coef, strict=True):
-                    if self.n_iter[f, r, c] < 0:
+                weighty = _weighty_folds(solver.loss, penalty, coef)
+                for f, own in zip(folds[weighty], coef[weighty], strict=True):
+                    if not self.solved[f, r, c]:
                         self._keep((f, r, c), whole, own[None], len(trace.values))
                         advance()
 
     def _stacked_solver(self, folds: np.ndarray) -> Solver | None:
         loss, rows = self.whole.solver.local, [self._fold_rows(f) for f in folds]
         totals = np.array([part.class_totals for part in rows])
-        if loss is None or (totals < LEAST_SHARE * totals.max(axis=0)).any() or not totals.all():
+        if (
+            loss is None
+            or not totals.all()
+            or totals.sum(axis=1).min() < totals.sum(axis=1).max() / 2
+        ):
             return None
         stack = self.rows.reweighted(np.array([part.weights for part in rows]))
         return Solver(LocalLoss(loss.X, stack, loss.shift, loss.spread, loss.fit_intercept), True)
@@ -109,7 +119,7 @@ class Paths:
         for r, ratio in enumerate(self.ratios):
             coef = None
             for c, C in enumerate(self.Cs):
-                if self.n_iter[f, r, c] >= 0:
+                if self.solved[f, r, c]:
                     coef = problem.start_from(*self.attributes(f, r, c))
                     continue
                 trace = Trace(settings.max_iter)
@@ -121,6 +131,7 @@ class Paths:
     def _keep(self, place: tuple, problem: Problem, coef: np.ndarray, n_iter: int) -> None:
         weights, self.terms[place][:, -1] = problem.attributes(coef, np.float64)
         self.terms[place][:, : weights.shape[1]], self.n_iter[place] = weights, n_iter
+        self.solved[place] = True
 
     def _fold_rows(self, f: int) -> Rows:
         """Rows leave a fold by a weight of zero, so that X need not be copied."""
@@ -130,3 +141,10 @@ class Paths:
         if not rows.class_totals.any():
             raise ValueError("A fold has no training row of positive weight.")
         return rows
+
+
+def _weighty_folds(stack: Any, penalty: Penalty, coef: np.ndarray) -> np.ndarray:
+    """Which folds hold their share of the objective. A row's error is at most its cross-entropy."""
+    total = stack.evaluate(coef, False).loss + penalty.value(coef)
+    errors = np.einsum("ki,ki->k", stack.rows.weights, np.abs(stack.row_pass.errors))
+    return errors + [penalty.value(own[None]) for own in coef] >= LEAST_SHARE * total / len(coef)

@@ -52,6 +52,8 @@ class Problem:
 
     def penalty(self, C: float, l1_ratio: float) -> Penalty:
         """The objective is divided by C, so that the loss is the same at every strength."""
+        if np.inf == 1 / C:
+            raise ValueError(f"C={C} is too small to compute with.")
         scaling = 1 / self.settings.intercept_scaling if self.penalises_intercept else 0.0
 
         def per_term(strength: float, intercept_share: float) -> np.ndarray:

@@ -17,6 +17,8 @@ from ._working_set import descend_on_working_sets
 SMALL_HESSIAN_WORK = 2e7
 # Along a path, its copy of the data and most of its Hessians serve many fits.
 PATH_ALLOWANCE = 5
+# With fewer rows than this, a stack's large L1 model costs more than its shared passes save.
+L1_STACKING_ROWS_PER_TERM = 100
 # A Newton step on a small problem costs so little that it may as well raise the accuracy to this.
 SMALL_ACCURACY_POWER = 1.25
 # A sample with this many rows for each unknown lands within about 1% of the optimum.
@@ -55,15 +57,14 @@ class Solver:
             if converged and accuracy >= ROUNDING:
                 return start, Status.CONVERGED
         with serial_blas, np.errstate(all="ignore"):
-            if local and is_wide(local):
-                if solution := self._minimise_wide(local, penalty, start, accuracy, trace):
-                    return solution
-            elif local and not self.path and trace.max_iter and suits_dual_ascent(local, penalty):
+            if local and not self.path and trace.max_iter and suits_dual_ascent(local, penalty):
                 [outcome] = dual_ascents(local, [Variant(local.rows, penalty)], accuracy)
                 if outcome.proved:  # one iteration, since the objective is known only at the end
                     trace.record(outcome.coef, outcome.value)
                     return outcome.coef, Status.CONVERGED
-                start = outcome.coef if start is None else start
+            wide = local if local and is_wide(local) else None
+            if wide and (solution := self._minimise_wide(wide, penalty, start, accuracy, trace)):
+                return solution
             point = _starting_point(loss, penalty, start)
             if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
                 raise NotFiniteError
@@ -81,6 +82,8 @@ class Solver:
         """Whether so many problems like this one, on a path, had better share their passes."""
         loss = self.local
         if loss is None or loss.softmax or n_stacked < 2 or penalty.vanishes():
+            return False
+        if penalty.l1 is not None and loss.n_rows < L1_STACKING_ROWS_PER_TERM * loss.n_terms:
             return False
         room = hessian_room(loss) / loss.n_terms**2
         return not (is_wide(loss) or _is_small(loss, penalty, True) or 1 <= room < n_stacked)

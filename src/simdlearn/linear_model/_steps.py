@@ -54,22 +54,22 @@ def smooth_step(
     """The quasi-Newton step, and the objective's slope along it."""
     shape = point.coef.shape
 
-    def solve(vector: np.ndarray) -> np.ndarray:
-        result = curvature.solve(vector.reshape(shape))
+    def solve(*vectors: np.ndarray) -> np.ndarray:
+        result = curvature.solve(np.reshape(vectors, (-1, *shape)))
         if softmax:  # the optimum sums to zero over classes, and blocks do not know that
-            result -= result.sum(axis=0) / shape[0]
-        return result.ravel()
+            result -= result.sum(axis=1, keepdims=True) / shape[0]
+        return result.reshape(len(vectors), -1)
 
     gradient = point.gradient.ravel()
     if not secants:
-        step = -solve(gradient)
+        step = -solve(gradient)[0]
     else:  # each loop of the two-loop recursion is a triangular solve
         moves, changes = secants.moves, secants.changes
         order, products = secants.by_age()
         first, second = np.empty((2, len(order)))
         first[order] = blas.dtrsv(products, (moves @ gradient)[order], diag=1)
-        step = solve(first @ changes - gradient)
-        step /= changes[secants.newest] @ solve(changes[secants.newest])
+        step, response = solve(first @ changes - gradient, changes[secants.newest])
+        step /= changes[secants.newest] @ response
         second[order] = blas.dtrsv(products, (first + changes @ step)[order], trans=1, diag=1)
         step -= second @ moves
     return step.reshape(shape), float(gradient @ step)

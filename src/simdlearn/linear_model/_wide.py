@@ -6,7 +6,8 @@ With Z Z' = L L' for the shifted data Z, the same problem on L has only as many 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._matrix import DenseMatrix, NotFiniteError
+from .._core.validation import stored_values
+from .._matrix import NotFiniteError, as_matrix
 from .._matrix.logistic import LocalLoss
 from ._objective import Penalty
 
@@ -19,7 +20,7 @@ SAFE_RATIO = 1e-11
 
 
 def is_wide(loss: LocalLoss) -> bool:
-    return loss.dense and loss.n_features > MIN_ASPECT * loss.n_rows and loss.n_rows <= MAX_ROWS
+    return loss.n_features > MIN_ASPECT * loss.n_rows and loss.n_rows <= MAX_ROWS
 
 
 class RowSpace:
@@ -28,10 +29,10 @@ class RowSpace:
     def __init__(self, loss: LocalLoss) -> None:
         X, rows = loss.X, loss.rows
         if rows.weights is not None and not rows.weights.all():
-            if not np.isfinite(X[rows.weights == 0]).all():
+            if not np.isfinite(stored_values(X[rows.weights == 0])).all():
                 raise NotFiniteError
             X, rows = X[rows.weights > 0], rows.subset(rows.weights > 0)
-        self.data, self.p = DenseMatrix(X, loss.shift), loss.n_features
+        self.data, self.p = as_matrix(X).view(loss.shift if loss.dense else None), loss.n_features
         gram, _ = self.data.T.gram()
         size = gram.trace()
         factor, pivots, rank, _ = lapack.dpstrf(gram, lower=1)
@@ -40,11 +41,11 @@ class RowSpace:
         factor = np.tril(factor[:, : self.rank])
         self.triangle = factor[: self.rank]
         heaviest = 1 if rows.weights is None else rows.weights.max()
-        resolved = rank == len(X) and self.triangle[-1, -1] ** 2 > SAFE_RATIO * size
+        resolved = rank == len(gram) and self.triangle[-1, -1] ** 2 > SAFE_RATIO * size
         self.least_l2 = 0 if resolved else SAFE_RATIO * size * heaviest if rank else np.inf
         reduced = np.empty(factor.shape)
         reduced[pivots - 1] = factor
-        spread = np.full(self.rank + loss.fit_intercept, (size / len(X)) ** 0.5 + 1)
+        spread = np.full(self.rank + loss.fit_intercept, (size / len(gram)) ** 0.5 + 1)
         self.loss = LocalLoss(reduced, rows, np.zeros(self.rank), spread, loss.fit_intercept)
 
     def reduce_penalty(self, penalty: Penalty) -> Penalty | None:
