@@ -17,6 +17,7 @@ from reference.logistic import numpy_gradient_descent, python_gradient_descent
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn import datasets, linear_model
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import scale
 
 import simdlearn
@@ -131,7 +132,23 @@ def cv_race(load: Callable[[], Data], solvers: tuple[str, ...], l1_ratio: float 
 
     contestants = {f"scikit-learn {s}": partial(fit, linear_model, solver=s) for s in solvers}
     contestants[OURS] = partial(fit, simdlearn)
-    return Race(contestants, lambda model: {"C": model.C_, "loss": -model.scores_.mean(0).max()})
+    train = next(StratifiedKFold().split(X, y))[0]
+    fold = X[train], y[train]
+    ours = cache(contestants[OURS])
+
+    def path_values(model: Any) -> np.ndarray:
+        paths = zip(model.Cs_, model.coefs_paths_[0, 0], strict=True)
+        options = {"l1_ratio": l1_ratio}
+        return np.array(
+            [objective(*fold, options | {"C": C}, T[:, :-1], T[:, -1]) for C, T in paths]
+        )
+
+    def score(model: Any) -> dict[str, float]:
+        """The excess is the most by which the first fold's objectives lie above ours."""
+        excess = (path_values(model) / path_values(ours()) - 1).max()
+        return {"loss": -model.scores_.mean(0).max(), "excess": excess}
+
+    return Race(contestants, score)
 
 
 DEFAULT = {"scikit-learn default": partial(like_scikit_learn, "sklearn.linear_model")}

@@ -33,8 +33,7 @@ struct Row {
     }
 };
 
-// `reach` is how far a unit change of a guess moves its row's score. Understating it over-relaxes.
-constexpr double relaxation = 1.6;
+// `reach` is how far a unit change of a guess moves its row's score, times the caution.
 // A step is Newton's, with the largest curvature between the guess and the probability. That is
 // safe, but beyond this reach so timid that a second step pays.
 constexpr double reach_for_two_steps = 8;
@@ -67,7 +66,7 @@ SIMD_INLINE void record_gap(const DualState& s, Index i, Index lane, V gap) {
 void step_sigmoids(const DualState& s, Index i, double square, double* z) {
     for (Index k = 0, at = i * s.width; k < s.width; k += W, at += W) {
         const V strength = load(s.strengths + at);
-        const V reach = strength * (square + load(s.bias_squares + k)) * (1 / relaxation);
+        const V reach = strength * (square + load(s.bias_squares + k)) * s.caution;
         V guess = load(s.guesses + at), gap{};
         const int n_steps = 1 + (largest(reach) > reach_for_two_steps);
         store(z + k, step_sigmoid(load(z + k), s.labels[i], strength, reach, n_steps, guess, gap));
@@ -77,7 +76,7 @@ void step_sigmoids(const DualState& s, Index i, double square, double* z) {
 
 void step_softmax(const DualState& s, Index i, double square, double* z) {
     const Index width = s.width;
-    const double strength = s.strengths[i], reach = strength * (square + *s.bias_squares) / relaxation;
+    const double strength = s.strengths[i], reach = strength * (square + *s.bias_squares) * s.caution;
     double *change = z + width, *give = change + width, *moved = give + width, *guess = s.guesses + i * width;
     for (Index k = s.n_classes; k < width; ++k) z[k] = -1e300;
     for (int step = 0; step <= (reach > reach_for_two_steps); ++step) {
@@ -107,7 +106,7 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
 template <class R>
 void visit_one_lane(const DualState& s, const R& row, Index i, double* intercept) {
     const double score = *intercept + sparse_dot(row.values, row.indices, row.length, s.coef);
-    const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * (1 / relaxation);
+    const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * s.caution;
     const int n_steps = 1 + (reach > reach_for_two_steps);
     const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], reach, n_steps, s.guesses[i], s.row_gaps[i]);
     *s.gaps += s.row_gaps[i];

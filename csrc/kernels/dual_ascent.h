@@ -16,6 +16,7 @@ constexpr Index dual_padding = 8;
 
 struct DualState {
     Index n_classes, width;  // width counts lanes and their padding
+    double caution;          // under one, steps overshoot: it is the inverse of over-relaxation
     const int32_t* labels;
     const double* strengths;     // C times the weight: [row][width] for two classes, else [row]
     const double* bias_squares;  // [width]: the intercept acts as a feature with this square

@@ -194,3 +194,10 @@ def test_labels_keep_their_kind(classes, container):
     predicted = LogisticRegression().fit(X, container(classes[y])).predict(X)
     assert predicted.tolist() == classes[LogisticRegression().fit(X, y).predict(X)].tolist()
     assert predicted.dtype.kind in classes.dtype.kind + "O" * (classes.dtype.kind == "U")
+
+
+@pytest.mark.parametrize("outlier", [0, 1])
+def test_an_outlier_beside_a_long_run_of_zero_weights(outlier):
+    X, y = make_data(600, 20)
+    weights, X[0, :3], y[0] = np.arange(600) < 200, 1e8, outlier
+    assert_optimal(LogisticRegression().fit(X, y, weights), X[:200], y[:200])

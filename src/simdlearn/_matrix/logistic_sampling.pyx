@@ -46,16 +46,12 @@ def probe_rows(Index n_rows, cnp.ndarray weights):
     cdef cnp.npy_intp n_probes = N_PROBES
     cdef cnp.ndarray rows = cnp.PyArray_EMPTY(1, &n_probes, cnp.NPY_INTP, False)
     cdef Index* row = <Index*>cnp.PyArray_DATA(rows)
-    cdef const double* weight = NULL
-    if weights is not None:
-        weight = <double*>cnp.PyArray_DATA(weights)
-    cdef Index i, _skipped
+    cdef Index i
+    counted = None if weights is None or weights.all() else np.flatnonzero(weights)
+    if counted is not None and len(counted):
+        return counted[probe_rows(len(counted), None)]
     for i in range(N_PROBES):
         row[i] = (2 * i + 1) * n_rows // (2 * N_PROBES)
-        for _skipped in range(n_rows if weight else 0):
-            if weight[row[i]] > 0:
-                break
-            row[i] = (row[i] + 1) % n_rows
     return rows
 
 

@@ -30,6 +30,8 @@ MAX_STEPS_PER_ITERATION = 30
 # Without a dense Hessian, progress must have been negligible over at least this many steps.
 QUIET_STEPS = 8
 L1_SLACK = 0.05
+# How many times the allowed gap an old Hessian may see without its secants.
+MAX_DISAGREEMENT = 100
 MAX_TRIALS, MAX_LENGTH = 30, 16
 
 
@@ -88,8 +90,9 @@ class _Descent:
                 status = Status.OUT_OF_ITERATIONS
                 break
             shrinkage = gap / last_gap if last_gap > 0 else 1
-            refresh = shrinkage > FAST and not (close and self.curvature.damped)
-            refresh = refresh and self.planner.is_due(self.steps_left(gap, shrinkage))
+            damped = self.curvature.damped
+            refresh = shrinkage > FAST and not (close and damped)
+            refresh = refresh and self.planner.is_due(self.steps_left(gap, shrinkage), damped)
             last = gap * min(shrinkage or FAST, 1) <= 2 * self.accuracy
             moments = refresh or (last and not isinstance(self.curvature, Diagonal))
             if refresh:
@@ -178,6 +181,10 @@ class _Descent:
             )
         if self.fresh:
             return True
+        # Where the Hessian is far too small in one direction, secants scale up all the others too.
+        _, plain_slope = smooth_step(point, curvature, None, self.loss.softmax)
+        if -plain_slope > MAX_DISAGREEMENT * allowed:
+            return False
         if point.sums.second_moment is None:
             return None
         # Curvature may have drained away since the Hessian was made.

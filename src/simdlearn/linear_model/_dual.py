@@ -25,6 +25,8 @@ MAX_TALL_REACH = 15
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
 PATIENCE = 24
+# Steps overshoot by this factor. Moving an anchor repeats a row's step, which beyond 4/3 diverges.
+RELAXATION, ANCHORED_RELAXATION = 1.6, 1.25
 # Stiff rows are settled this often: never if an epoch shrinks the gap to the brisk share, and at
 # once if it shrinks no further than the slow one.
 SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
@@ -96,7 +98,8 @@ class _Ascent:
         with suppress(NotFiniteError):
             if (shares := column_shares(loss, self.Cs.min() * weights.max(axis=0))) is not None:
                 self.shares, self.loss = shares, with_shares(loss, shares)
-        self.epochs = epochs = DualEpochs(self.loss.row_pass, len(variants))
+        relaxation = RELAXATION if self.loss is loss else ANCHORED_RELAXATION
+        self.epochs = epochs = DualEpochs(self.loss.row_pass, len(variants), relaxation)
         epochs.strengths[:] = weights.T * self.Cs
         l2 = variants[0].penalty.l2
         self.free_intercept = loss.fit_intercept and not l2[-1]

@@ -17,6 +17,7 @@ cdef extern from "kernels/dual_ascent.h" namespace "simdlearn" nogil:
 
     cdef struct DualState:
         Index n_classes, width
+        double caution
         const int32_t* labels
         const double* strengths
         const double* bias_squares
@@ -56,7 +57,7 @@ cdef class DualEpochs:
     cdef readonly object coef, padded_coef, guesses, strengths, bias_squares, row_gaps, gaps
     cdef object scratch
 
-    def __init__(self, RowPass rows, Index n_problems):
+    def __init__(self, RowPass rows, Index n_problems, double relaxation):
         cdef Index n = rows.design.n_rows, n_lanes = n_problems * rows.n_scores
         cdef Index width = dual_padding * ceil_div(n_lanes, dual_padding) if n_lanes > 1 else 1
         self.rows, self.row_gaps = rows, np.zeros(n)
@@ -66,9 +67,10 @@ cdef class DualEpochs:
         self.bias_squares, self.gaps = zeros(2, width)[:, :n_lanes]
         self.scratch = zeros(4, width)
         self.state = DualState(
-            max(rows.n_scores, 2), width, rows.targets.labels, doubles(self.strengths),
-            doubles(self.bias_squares), doubles(self.coef), doubles(self.guesses),
-            doubles(self.row_gaps), doubles(self.gaps), doubles(self.scratch),
+            max(rows.n_scores, 2), width, 1 / relaxation, rows.targets.labels,
+            doubles(self.strengths), doubles(self.bias_squares), doubles(self.coef),
+            doubles(self.guesses), doubles(self.row_gaps), doubles(self.gaps),
+            doubles(self.scratch),
         )
 
 

@@ -15,7 +15,7 @@ from ._dual_epochs import DualEpochs
 # Of the rows that are settled together, those chosen for their gap.
 RESTLESS_SHARE = 0.5
 MAX_NEWTON_STEPS, MAX_HALVINGS = 6, 8
-# Once no row moves by this share of the greatest stiffness, another step would add little.
+# Once no stiff row's probability moves by this share, another step would add little.
 SMALL_MOVE = 0.3
 # No step takes a probability below this share of what it was.
 LEAST_SHARE = 0.05
@@ -95,8 +95,8 @@ def _newton(
     moved, value = assess(held)
     for _ in range(MAX_NEWTON_STEPS):
         shares = _newton_step(gram, strengths, held, moved - np.log(held))
-        pulls = strengths * held
-        last = np.abs(shares * pulls).max() < SMALL_MOVE * (pulls * (1 - held)).max()
+        stiff = strengths * held * (1 - held) * np.einsum("pii->ip", gram) > 1
+        last = np.abs(shares).max(initial=0, where=stiff) < SMALL_MOVE
         for _ in range(MAX_HALVINGS):
             trial = held * np.maximum(1 + shares, LEAST_SHARE)
             trial /= trial.sum(axis=0)

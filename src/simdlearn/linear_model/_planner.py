@@ -60,7 +60,6 @@ class Planner:
         self.loss, self.remember = loss, remember
         self.remembered: tuple[np.ndarray, np.ndarray] | None = None
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
-        self.has_l1 = False
         self.spent = 0.0
         self.spent_at_build = 0.0
         self.plan = Plan(0, False, self.step_cost)
@@ -103,15 +102,16 @@ class Planner:
     def count_lasso_model(self, n_nonzero: int) -> None:
         self.spent += LASSO_COST * n_nonzero**2
 
-    def is_due(self, steps_left: float) -> bool:
+    def is_due(self, steps_left: float, damped: bool) -> bool:
         """Whether the steps since the last approximation, with the next, have paid for another,
         and those still to come could repay it."""
         steps = self.spent - self.spent_at_build + self.step_cost
         plan = self._best_plan(self._budget())
         if plan.cost > SAVED_SHARE * steps_left * self.step_cost:
             return False
-        # Secants mend an L1 model poorly, so once the exact Hessian is earned it is kept fresh.
-        eager = self.has_l1 and plan.coupled and plan.n_rows == self.loss.n_rows
+        # Once the exact Hessian is earned, there is nothing to save up for. But a damped one needs
+        # its secants, which a new one would discard.
+        eager = plan.coupled and plan.n_rows == self.loss.n_rows and not damped
         return steps >= self.SHARE * max(plan.cost, 0 if eager else self.spent_at_build)
 
     def insist_on_better(self) -> bool:
@@ -152,7 +152,6 @@ class Planner:
 
     def resume(self, penalty: Penalty, point: Point) -> Blocks | None:
         """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
-        self.has_l1 = penalty.l1 is not None
         if self.remembered is None:
             self.spent = 0.0
             return None

@@ -49,7 +49,7 @@ class Secants:
 
 
 def smooth_step(
-    point: Point, curvature: Curvature, secants: Secants, softmax: bool
+    point: Point, curvature: Curvature, secants: Secants | None, softmax: bool
 ) -> tuple[np.ndarray, float]:
     """The quasi-Newton step, and the objective's slope along it."""
     shape = point.coef.shape
