@@ -75,7 +75,10 @@ bool narrow_product(const Source& A, const Source& B, Block part, const double* 
                 for (Index p = 0; p < d; ++p) total += load(a + p * run + i) * b[j * 8 + p];
                 store(results + i, total);
             }
-            for (Index i = 0; i < n_rows; ++i) out[i * k + j] = T(results[i]);
+            if (k == 1)  // a known step lets the compiler vectorise
+                for (Index i = 0; i < n_rows; ++i) out[i] = T(results[i]);
+            else
+                for (Index i = 0; i < n_rows; ++i) out[i * k + j] = T(results[i]);
         }
         for (Index i = 0; i < n_rows * k; ++i) not_finite |= out[i] * T(0) != 0;
     }

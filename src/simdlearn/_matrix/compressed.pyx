@@ -3,11 +3,11 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
-from simdlearn._core.buffers cimport aligned, aligned_matrix
+from simdlearn._core.buffers cimport aligned, aligned_matrix, doubles
 from simdlearn._core.runtime cimport (
-    Index, Isa, active_isa, parallel_for, thread_count
+    Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport point_at
+from simdlearn._matrix.source cimport Source, describe, point_at
 
 import numpy as np
 
@@ -49,12 +49,18 @@ cdef enum:
     PADDING_REUSE = 16
     # Stored entries sampled to balance those ranges.
     BALANCE_SAMPLE = 1024
+    COPY_ITEMS = 1 << 15
 
 cdef enum Job:
     GATHER
     SCATTER
     OUTER
     MOMENTS
+
+cdef struct Copy:
+    Source B
+    double* out
+    Index width, task_rows
 
 cdef struct Loop:
     Compressed A
@@ -97,8 +103,43 @@ cdef void run_task(void* context, Index task, int seat) noexcept nogil:
         kernels.moments(p.A, window, p.by_line, p.shift, p.scale, p.B, out)
 
 
+cdef bint is_plain(cnp.ndarray B):
+    return cnp.PyArray_ISCARRAY_RO(B) and cnp.PyArray_TYPE(B) == cnp.NPY_DOUBLE
+
+
 cdef bint is_aligned(cnp.ndarray B):
-    return cnp.PyArray_ISCARRAY_RO(B) and aligned(B) == cnp.PyArray_BYTES(B)
+    return aligned(B) == cnp.PyArray_BYTES(B)
+
+
+cdef void copy_task(void* context, Index task, int seat) noexcept nogil:
+    cdef Copy* c = <Copy*>context
+    cdef Index i, j
+    cdef const char* row
+    cdef double* to
+    for i in range(task * c.task_rows, min((task + 1) * c.task_rows, c.B.n_rows)):
+        row, to = c.B.data + i * c.B.row_stride, c.out + i * c.width
+        if c.B.item_size == 4:
+            for j in range(c.B.n_columns):
+                to[j] = (<const float*>(row + j * c.B.column_stride))[0]
+        else:
+            for j in range(c.B.n_columns):
+                to[j] = (<const double*>(row + j * c.B.column_stride))[0]
+        for j in range(c.B.n_columns, c.width):
+            to[j] = 0
+
+
+cdef cnp.ndarray padded_copy(cnp.ndarray B, Index width):
+    """By rows, on the team: for a wide matrix's components, this is much of the product's work."""
+    cdef Copy c
+    if cnp.PyArray_TYPE(B) != cnp.NPY_FLOAT or not cnp.PyArray_ISBEHAVED_RO(B):
+        B = np.require(B, np.float64, "A")
+    describe(&c.B, B)
+    cdef cnp.ndarray out = aligned_matrix(c.B.n_rows, width, cnp.NPY_DOUBLE)
+    cdef int n_threads = thread_count()
+    c.out, c.width, c.task_rows = doubles(out), width, COPY_ITEMS // (width + 1) + 1
+    with nogil:
+        parallel_for(copy_task, &c, ceil_div(c.B.n_rows, c.task_rows), n_threads)
+    return out
 
 
 cdef class Lines:
@@ -200,11 +241,10 @@ cdef class Lines:
         if k > 2 and self.n_stored > PADDING_REUSE * (depth + 4 * n_results):
             p.k = (k + 7) & ~7
             row = row if row is None or p.k == k else np.concatenate([row, np.zeros(p.k - k)])
-        if p.k == k and (k % 8 or self.n_stored < depth or is_aligned(B)):
-            plain = np.require(B, np.float64, ["C", "A"])
+        if p.k == k and is_plain(B) and (k % 8 or self.n_stored < depth or is_aligned(B)):
+            plain = B
         else:
-            plain = aligned_matrix(depth, p.k, cnp.NPY_DOUBLE)
-            plain[:, :k], plain[:, k:] = B, 0
+            plain = padded_copy(B, p.k)
         _alive = (
             point_at(&p.factors, factors, self.n_lines if by_line else self.n_indices),
             point_at(&p.row, row, p.k),

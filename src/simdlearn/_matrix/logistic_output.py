@@ -19,7 +19,8 @@ def linear_output(
 ) -> Any:
     """One of `logistic_predict`'s outputs, or None if a score is not finite."""
     single = X.dtype.char == coef.dtype.char == "f"
-    few_scores = len(coef) < MANY_SCORES or not isinstance(X, np.ndarray)
+    # For sparse rows, the fused kernel turns scores on their side, which only a softmax repays.
+    few_scores = len(coef) < MANY_SCORES or not (isinstance(X, np.ndarray) or output == SCORES)
     if X.shape[0] < MANY_ROWS or (few_scores and is_readable(X)):
         return predict(readable(X), coef, intercept, output, single, classes)
     dtype = np.float32 if single else np.float64
