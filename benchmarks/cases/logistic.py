@@ -131,6 +131,10 @@ def cv_race(load: Callable[[], Data], solvers: tuple[str, ...], l1_ratio: float 
         return library.LogisticRegressionCV(**settings, **options).fit(X, y)
 
     contestants = {f"scikit-learn {s}": partial(fit, linear_model, solver=s) for s in solvers}
+    if "newton-cg" in solvers:  # the one that is asked to converge
+        contestants["scikit-learn newton-cg"] = partial(
+            fit, linear_model, solver="newton-cg", tol=1e-9
+        )
     contestants[OURS] = partial(fit, simdlearn)
     train = next(StratifiedKFold().split(X, y))[0]
     fold = X[train], y[train]
@@ -153,7 +157,7 @@ def cv_race(load: Callable[[], Data], solvers: tuple[str, ...], l1_ratio: float 
 
 DEFAULT = {"scikit-learn default": partial(like_scikit_learn, "sklearn.linear_model")}
 DEFAULTS = DEFAULT | {"intelex default": partial(like_scikit_learn, "sklearnex.linear_model")}
-LBFGS = ("lbfgs",)
+LBFGS, WITH_NEWTON = ("lbfgs",), ("lbfgs", "newton-cg")
 CHOLESKY = peer("scikit-learn", "newton-cholesky")
 NEWTON_CG = partial(peer, "scikit-learn", "newton-cg")
 LIBLINEAR = partial(peer, "scikit-learn", "liblinear")
@@ -226,9 +230,11 @@ FULL = {f"logistic {name}": partial(fit_race, *case) for name, case in FULL_FITS
     ),
     "logistic CV Gaussian 200,000 x 100": partial(cv_race, partial(gaussian, 200_000, 100), LBFGS),
     "logistic CV Fashion 10,000, shirts": partial(cv_race, partial(fashion, 10_000, 6), LBFGS),
-    "logistic CV digits": partial(cv_race, partial(datasets.load_digits, return_X_y=True), LBFGS),
-    "logistic CV newsgroups, binary": partial(cv_race, two_newsgroup_halves, LBFGS),
+    "logistic CV digits": partial(
+        cv_race, partial(datasets.load_digits, return_X_y=True), WITH_NEWTON
+    ),
+    "logistic CV newsgroups, binary": partial(cv_race, two_newsgroup_halves, WITH_NEWTON),
     "logistic CV newsgroups, 20 classes": partial(cv_race, real_data.newsgroups_tfidf, LBFGS),
     "logistic CV newsgroups, word counts": partial(cv_race, newsgroup_counts, LBFGS),
-    "logistic CV hiv_ecfp4": partial(cv_race, partial(real_data.load, "hiv_ecfp4"), LBFGS),
+    "logistic CV hiv_ecfp4": partial(cv_race, partial(real_data.load, "hiv_ecfp4"), WITH_NEWTON),
 }

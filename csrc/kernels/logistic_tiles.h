@@ -94,6 +94,8 @@ struct DenseTile {
                     for (int l = 0; l < W; ++l) {
                         const V x = f(shifted(first + min<Index>(l, count - 1), at, n));
                         for (int k = 0; k < K; ++k) sums[k][l] += x * factors[k];
+                        // A prediction has no second product, during which to fetch the next tile.
+                        if constexpr (by_rows && !centred) prefetch(lines[first], (l + W) * lines.stride + at);
                     }
                 };
                 Index at = 0;

@@ -86,7 +86,7 @@ class Solver:
         if penalty.l1 is not None and loss.n_rows < L1_STACKING_ROWS_PER_TERM * loss.n_terms:
             return False
         room = hessian_room(loss) / loss.n_terms**2
-        return not (is_wide(loss) or _is_small(loss, penalty, True) or 1 <= room < n_stacked)
+        return not (is_wide(loss) or _is_small(loss, penalty, False) or 1 <= room < n_stacked)
 
     def _minimise_wide(
         self,
