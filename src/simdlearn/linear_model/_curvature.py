@@ -1,7 +1,7 @@
 """Approximations of the objective's Hessian."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._matrix.logistic import LogisticLoss
 from ._objective import Penalty, Point
@@ -10,6 +10,8 @@ from ._objective import Penalty, Point
 GROSS_ERROR = 1.5
 # A pivot of the unit-diagonal Hessian below this is rounding error.
 SMALLEST_PIVOT = 1e-13
+# From this size, one call for several vectors loses more by packing the factor than it saves.
+PACKED_SIZE = 300
 
 
 class Diagonal:
@@ -93,7 +95,11 @@ class Blocks:
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         parts = vectors.reshape(-1, *self.scale.shape) * self.scale
         for k, factor in enumerate(self.triangles):
-            parts[:, k] = lapack.dpotrs(factor, parts[:, k].T, 1)[0].T
+            if len(factor) < PACKED_SIZE:
+                parts[:, k] = lapack.dpotrs(factor, parts[:, k].T, 1)[0].T
+                continue
+            for part in parts[:, k]:
+                part[:] = blas.dtrsv(factor, blas.dtrsv(factor, part, lower=1), lower=1, trans=1)
         parts *= self.scale
         return parts.reshape(vectors.shape)
 
