@@ -80,6 +80,7 @@ def peer_name(rival: Result) -> str:
 def draw_chart(outcomes: list[Outcome], path: Path) -> None:
     import matplotlib.pyplot as plt
 
+    outcomes = sorted(outcomes, key=lambda outcome: outcome.case.split()[0], reverse=True)
     figure, ax = plt.subplots(figsize=(9, 0.9 + 0.27 * len(outcomes)), layout="constrained")
     colors = [FAMILY_COLORS.get(outcome.case.split()[0], "grey") for outcome in outcomes]
     ratios = [outcome.ratio for outcome in outcomes]
@@ -87,7 +88,7 @@ def draw_chart(outcomes: list[Outcome], path: Path) -> None:
     labels = [f"{outcome.ratio:.1f}x  {outcome.rival.contestant}" for outcome in outcomes]
     ax.bar_label(bars, labels, padding=4, fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xlim=(0, 1.45 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
+    ax.set(xlim=(0, 1.6 * max(ratios)), ylim=(len(outcomes) - 0.4, -0.6))
     ax.set_xlabel("times faster than the named peer")
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

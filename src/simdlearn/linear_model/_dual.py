@@ -31,8 +31,8 @@ RELAXATION, ANCHORED_RELAXATION = 1.6, 1.25
 # once if it shrinks no further than the slow one.
 SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
 # A free intercept is a column of constants under an anchor alone (see `_dual_scaling`). This is its
-# reach: more couples the rows, and less slows it. Few rows can bear only so much each.
-BIAS_REACH, BIAS_REACH_PER_ROW = 110, 0.05
+# reach: more couples the rows, and less slows it. It is kept between these for each row.
+BIAS_REACH, BIAS_REACH_PER_ROW = 110, (0.006, 0.05)
 # A free intercept has no bound of its own, so its estimated gap counts this many times.
 INTERCEPT_MARGIN = 10
 
@@ -105,7 +105,7 @@ class _Ascent:
         self.free_intercept = loss.fit_intercept and not l2[-1]
         totals = np.array([rows.class_totals for rows, _ in variants])
         if self.free_intercept:
-            reach = min(BIAS_REACH, 1 + BIAS_REACH_PER_ROW * loss.n_rows)
+            reach = np.clip(BIAS_REACH, *(1 + share * loss.n_rows for share in BIAS_REACH_PER_ROW))
             usual = _usual_square(self.loss) / loss.n_rows
             epochs.bias_squares[:] = reach * (usual + 4 / (self.Cs * totals.sum(axis=1)))
             epochs.coef[-1] = np.concatenate([null_intercepts(part) for part in totals])
