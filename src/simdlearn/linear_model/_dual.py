@@ -105,7 +105,8 @@ class _Ascent:
         self.free_intercept = loss.fit_intercept and not l2[-1]
         totals = np.array([rows.class_totals for rows, _ in variants])
         if self.free_intercept:
-            reach = np.clip(BIAS_REACH, *(1 + share * loss.n_rows for share in BIAS_REACH_PER_ROW))
+            least, most = (1 + share * loss.n_rows for share in BIAS_REACH_PER_ROW)
+            reach = min(max(BIAS_REACH, least), most)
             usual = _usual_square(self.loss) / loss.n_rows
             epochs.bias_squares[:] = reach * (usual + 4 / (self.Cs * totals.sum(axis=1)))
             epochs.coef[-1] = np.concatenate([null_intercepts(part) for part in totals])
