@@ -19,8 +19,7 @@ class Wanted(NamedTuple):
         """The number wanted, given descending values; more than there are if they fall short."""
         if self.total == np.inf:
             return self.limit
-        enough = self.total * (1 + 1e-14)  # a sum that ties but for rounding does not exceed it
-        return min(int(np.cumsum(values).searchsorted(enough, side="right")) + 1, self.limit)
+        return min(int(np.cumsum(values).searchsorted(self.total, side="right")) + 1, self.limit)
 
 
 def most_probable_rank(variances: np.ndarray, n_samples: int) -> int:
