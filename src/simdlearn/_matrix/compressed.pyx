@@ -7,7 +7,7 @@ from simdlearn._core.buffers cimport aligned, aligned_matrix, doubles
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport Source, describe, point_at
+from simdlearn._matrix.source cimport Source, describe, holds_plain_doubles, point_at
 
 import numpy as np
 
@@ -101,10 +101,6 @@ cdef void run_task(void* context, Index task, int seat) noexcept nogil:
         kernels.outer(p.A, window, p.B, p.k, out)
     else:
         kernels.moments(p.A, window, p.by_line, p.shift, p.scale, p.B, out)
-
-
-cdef bint is_plain(cnp.ndarray B):
-    return cnp.PyArray_ISCARRAY_RO(B) and cnp.PyArray_TYPE(B) == cnp.NPY_DOUBLE
 
 
 cdef bint is_aligned(cnp.ndarray B):
@@ -241,7 +237,10 @@ cdef class Lines:
         if k > 2 and self.n_stored > PADDING_REUSE * (depth + 4 * n_results):
             p.k = (k + 7) & ~7
             row = row if row is None or p.k == k else np.concatenate([row, np.zeros(p.k - k)])
-        if p.k == k and is_plain(B) and (k % 8 or self.n_stored < depth or is_aligned(B)):
+        if (
+            p.k == k and holds_plain_doubles(B)
+            and (k % 8 or self.n_stored < depth or is_aligned(B))
+        ):
             plain = B
         else:
             plain = padded_copy(B, p.k)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.validation import stored_values
 from . import as_matrix
 from .logistic_pass import RowPass
 from .logistic_sampling import curvature_sample, probe_rows, usual_values
@@ -103,7 +104,7 @@ def readable(X: Any) -> Any:
         X = X.tocsr()
     if is_readable(X):
         return X
-    values = X if isinstance(X, np.ndarray) else X.data
+    values = stored_values(X)
     if values.itemsize > 8:
         with np.errstate(over="ignore"):
             values = np.array(values, np.float64)

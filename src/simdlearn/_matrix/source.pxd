@@ -40,7 +40,7 @@ cdef inline object point_at(const double** pointer, values, Index length):
     pointer[0] = NULL
     if values is None:
         return None
-    cdef cnp.ndarray array = values if is_plain_vector(values) else cnp.PyArray_FROM_OTF(
+    cdef cnp.ndarray array = values if holds_plain_doubles(values) else cnp.PyArray_FROM_OTF(
         values, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
     )
     if array.ndim != 1 or array.shape[0] != length:
@@ -49,7 +49,7 @@ cdef inline object point_at(const double** pointer, values, Index length):
     return array
 
 
-cdef inline bint is_plain_vector(values) noexcept:
+cdef inline bint holds_plain_doubles(values) noexcept:
     return (
         cnp.PyArray_CheckExact(values)
         and cnp.PyArray_TYPE(values) == cnp.NPY_DOUBLE

@@ -13,7 +13,7 @@ from .._core.runtime import thread_count
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, Rows
 from ._dual_epochs import PROBLEMS_PER_VECTOR, DualEpochs, visit_together
-from ._dual_objective import losses_and_gaps, settle_stiff_rows
+from ._dual_objective import losses_and_gaps, row_curvatures, settle_stiff_rows
 from ._dual_scaling import column_shares, with_shares
 from ._objective import BOUND_MARGIN, Penalty, null_intercepts
 
@@ -161,9 +161,8 @@ class _Ascent:
         # An anchor's pull is a gradient that the true problem lacks.
         pulls = (self.holds * (epochs.coef[self.anchored] - self.anchor)) ** 2
         if self.free_intercept:  # its gradient is the sum of the guesses
-            sizes = np.abs(epochs.guesses)
             gradients = (epochs.strengths * epochs.guesses).sum(axis=0)
-            curvatures = (epochs.strengths * sizes * (1 - sizes)).sum(axis=0)
+            curvatures = row_curvatures(epochs).sum(axis=0)
             estimates = pulls[-1] / epochs.bias_squares + gradients**2 / curvatures
             gaps += INTERCEPT_MARGIN * self._by_variant(estimates)
         elif self.loss.fit_intercept:

@@ -39,10 +39,15 @@ def losses_and_gaps(loss: LocalLoss, epochs: DualEpochs) -> tuple[np.ndarray, np
     )
 
 
+def row_curvatures(epochs: DualEpochs) -> np.ndarray:
+    """Along each row's score in each lane, by its guess and times its strength."""
+    sizes = np.abs(epochs.guesses)
+    return epochs.strengths * sizes * (1 - sizes)
+
+
 def settle_stiff_rows(loss: LocalLoss, epochs: DualEpochs) -> None:
     """Take Newton steps in the guesses of the stiffest rows, such as twins of unlike classes."""
-    sizes = np.abs(epochs.guesses)
-    stiffness = (epochs.strengths * sizes * (1 - sizes)).max(axis=1)
+    stiffness = row_curvatures(epochs).max(axis=1)
     # So many that a factorisation costs less than an epoch.
     room = min(int(loss.n_stored ** (1 / 3)) + 1, loss.n_rows)
     # Rows that are on their way to being stiff show it by their gap.

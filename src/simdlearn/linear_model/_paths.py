@@ -78,15 +78,17 @@ class Paths:
         for r, ratio in enumerate(self.ratios):
             coef = None
             for c, C in enumerate(self.Cs):
-                penalty = whole.penalty(float(C), float(ratio))
                 if self.solved[folds, r, c].all():
-                    starts = [whole.start_from(*self.attributes(f, r, c)) for f in folds]
-                    coef = np.concatenate(starts)
+                    coef = None
                     continue
+                penalty = whole.penalty(float(C), float(ratio))
                 if not whole.solver.gains_by_stacking(len(folds), penalty):
                     break
                 if (solver := solver or self._stacked_solver(folds)) is None:
                     return
+                if coef is None and c:
+                    starts = [whole.start_from(*self.attributes(f, r, c - 1)) for f in folds]
+                    coef = np.concatenate(starts)
                 trace = Trace(whole.settings.max_iter)
                 try:
                     coef, status = solver.minimise(penalty, coef, accuracy, trace)
@@ -120,8 +122,10 @@ class Paths:
             coef = None
             for c, C in enumerate(self.Cs):
                 if self.solved[f, r, c]:
-                    coef = problem.start_from(*self.attributes(f, r, c))
+                    coef = None
                     continue
+                if coef is None and c:
+                    coef = problem.start_from(*self.attributes(f, r, c - 1))
                 trace = Trace(settings.max_iter)
                 coef, status = problem.solve(C, ratio, coef, trace)
                 self._keep((f, r, c), problem, coef, len(trace.values))
