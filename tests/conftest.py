@@ -15,6 +15,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--tables", default="0:60", help="START:STOP, the seeds of generated tables")
+
+
+def pytest_generate_tests(metafunc):
+    if "table_seed" in metafunc.fixturenames:
+        seeds = map(int, metafunc.config.getoption("tables").split(":"))
+        metafunc.parametrize("table_seed", range(*seeds))
+
+
 def pytest_itemcollected(item):
     if "isa" in item.fixturenames:
         item.add_marker("kernels")
