@@ -65,7 +65,8 @@ def sentinel(rng, z, other):
     """One or two columns that share a code for a missing value."""
     code = rng.choice([-999, 9999999, 999999999])
     missing = rng.random(len(z)) < rng.choice([0.005, 0.05, 0.3])
-    return [np.where(missing, code, np.round(50 + 10 * v)) for v in (z, other)][: rng.integers(1, 3)]
+    columns = [np.where(missing, code, np.round(50 + 10 * v)) for v in (z, other)]
+    return columns[: rng.integers(1, 3)]
 
 
 def rare_dummy(rng, z, other):
@@ -135,5 +136,5 @@ def make_table(seed, max_rows=None):
     if rng.random() < 0.2:
         kinds.append("float32")
         X = X.astype(np.float32)
-    values = X.astype(np.float64)
-    return Table(sparse.csr_array(X) if "sparse" in form else X, values, causes[order], tuple(kinds))
+    stored = sparse.csr_array(X) if "sparse" in form else X
+    return Table(stored, X.astype(np.float64), causes[order], tuple(kinds))
