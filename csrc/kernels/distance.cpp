@@ -93,29 +93,33 @@ SIMD_INLINE void add_whole_columns(const double* values, const float* const* col
 }
 
 template <Norm norm>
-void finish(const double* values, const float* const* columns, Index n_columns, double query_size,
+bool finish(const double* values, const float* const* columns, Index n_columns, double query_size,
             const double* sizes, Index n, double* overlap, float* out) {
     using V = Vec<double>;
-    constexpr double rounding = 1e-14;  // below this share of the sizes, rows count as equal
+    // Float32 entries leave a distance ten bits where the rows differ by 2^-14 of their length.
+    constexpr double unresolved = norm == Norm::squared ? 0x1p-28 : 0x1p-14;
+    V lowest{};
     Index c = 0;
     for (; c + 4 <= n_columns; c += 4) add_whole_columns<norm, 4>(values + c, columns + c, n, overlap);
     for (; c < n_columns; ++c) add_whole_columns<norm, 1>(values + c, columns + c, n, overlap);
     for (Index r = 0; r < n; r += lanes<double>) {
         const V shared = load(overlap + r), both = query_size + load(sizes + r);
-        const V apart = both - 2 * shared > rounding * both ? both - 2 * shared : V{};
+        const V apart = both - 2 * shared < unresolved * both ? V{} - 1 : both - 2 * shared;
+        lowest = min(lowest, apart);
         const V distance = norm == Norm::jaccard ? apart / (both - shared) : apart;
         const auto narrow = __builtin_convertvector(distance, Vec<float, lanes<double>>);
         __builtin_memcpy(out + r, &narrow, sizeof narrow);
         store(overlap + r, V{});
     }
+    return sum(lowest) < 0;
 }
 
-void finish_sparse(Norm norm, const double* values, const float* const* columns, Index n_columns,
+bool finish_sparse(Norm norm, const double* values, const float* const* columns, Index n_columns,
                    double query_size, const double* sizes, Index n, double* overlap, float* out) {
     const auto body = norm == Norm::squared    ? finish<Norm::squared>
                       : norm == Norm::absolute ? finish<Norm::absolute>
                                                : finish<Norm::jaccard>;
-    body(values, columns, n_columns, query_size, sizes, n, overlap, out);
+    return body(values, columns, n_columns, query_size, sizes, n, overlap, out);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ struct DistanceKernels : Dispatched<DistanceKernels> {
                                Index first, Index end, double* overlap);
     // Adds the overlaps with some columns that are stored whole, n long, then turns all overlaps
     // into distances and resets them to zero. n is a multiple of panel_rows.
-    void (*finish_sparse)(Norm, const double* values, const float* const* columns, Index n_columns,
+    // A distance too small beside the sizes to survive rounding comes out negative. Returns whether any did.
+    bool (*finish_sparse)(Norm, const double* values, const float* const* columns, Index n_columns,
                           double query_size, const double* sizes, Index n, double* overlap, float* out);
 };
 

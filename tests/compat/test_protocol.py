@@ -37,7 +37,7 @@ def base_of(estimator):
         PCA(),
         PCA(1, whiten=True),
         IncrementalPCA(),
-        TSNE(perplexity=2),
+        TSNE(perplexity=2, store_rows=True),  # one check calls transform on a pickled model
     ]
 )
 @pytest.mark.filterwarnings("default")  # the checks provoke warnings on purpose

@@ -80,6 +80,7 @@ def test_tsne_places_rows_on_the_workers(client, labelled):
     blocks = da.from_array(X, (500, 50))
     model = TSNE().fit(blocks[::8])
     assert_allclose(model.transform(blocks).compute(), model.transform(X), atol=1e-3)
+    assert not model.store_rows
 
 
 def test_a_task_uses_one_thread():

@@ -6,6 +6,7 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 from scipy.special import entr, softmax
 from sklearn.datasets import make_blobs
+from sklearn.neighbors import NearestNeighbors
 
 
 class Oracle:
@@ -44,6 +45,12 @@ class Oracle:
         Y, w = Y.astype(float), cls.weights(Y, dof)
         push = w / (dof + cdist(Y, Y, "sqeuclidean"))
         return push.sum(axis=1)[:, None] * Y - push @ Y, w.sum()
+
+    @staticmethod
+    def recall(X, Y):
+        """The share of each row's ten nearest others that are also its ten nearest in the map."""
+        true, found = (NearestNeighbors(n_neighbors=10).fit(A).kneighbors()[1] for A in (X, Y))
+        return (true[:, :, None] == found[:, None]).any(axis=2).mean()
 
     @staticmethod
     def purity(Y, labels):

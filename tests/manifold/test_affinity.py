@@ -13,7 +13,7 @@ from simdlearn.manifold.problem import Problem, Settings
 def joint_probabilities(X, perplexities, metric="euclidean", method="auto"):
     settings = Settings(metric, None, method, "exact", 0.5)
     problem = Problem(X, settings, [perplexities], 2, np.zeros((X.shape[0], 2)), SILENT)
-    P = sparse.csr_array(problem.forces_and_start(perplexities)[0].matrix()).toarray()
+    P = sparse.csr_array(problem.forces_and_start(perplexities, True)[0].matrix()).toarray()
     places = slice(None) if problem.order is None else np.argsort(problem.order)
     return P[places][:, places] / (2 * len(P))
 

@@ -82,6 +82,14 @@ def test_tree_with_coincident_and_stray_points(oracle):
     assert relative_error(layout, oracle.repulsion(Y, 1)[0]) < 0.01
 
 
+@pytest.mark.parametrize("span", [1e3, 1e4, 1e6, 1e9])
+@pytest.mark.parametrize(("dims", "dof"), [(1, 1), (2, 1), (2, 0.5), (3, 2)])
+def test_tree_sums_the_faint_weights_of_a_scattered_map(isa, oracle, span, dims, dof):
+    Y = clustered_map(400, dims, span)
+    Z = QuadTree(Layout(Y, dof), 0.3).repel()
+    assert pytest.approx(oracle.weights(Y, dof).sum(), rel=0.01, abs=0) == Z
+
+
 @pytest.mark.parametrize("span", [3, 20, 60])
 @pytest.mark.parametrize("dof", [0.5, 1, 5])
 def test_mesh_is_near_brute_force(isa, oracle, span, dof):

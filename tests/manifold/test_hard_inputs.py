@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from simdlearn import TSNE
+from simdlearn import PCA, TSNE
 from simdlearn.manifold import trustworthiness
 
 SIZES = pytest.mark.parametrize("n", [200, 900, 2600])
@@ -54,6 +54,49 @@ def test_repeated_rows(oracle, blobs, n, method):
     assert oracle.purity(TSNE(method=method).fit_transform(X), y) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [(350, {}), (600, {"method": "exact"}), (2000, {}), (2000, {"learning_rate": 200})],
+)
+@pytest.mark.parametrize("given", [False, True])
+def test_copies_of_a_row_leave_the_other_rows_their_map(oracle, blobs, n, options, given):
+    X = blobs(n)[0]
+    rows = np.vstack([X, np.zeros((n // 2, X.shape[1]))])
+    options = {"perplexity": 10, **options}
+    clean = TSNE(**options).fit_transform(X)
+    Y = TSNE(init=rows[:, :2] if given else "pca", **options).fit_transform(rows)
+    assert oracle.recall(X, Y[:n]) > oracle.recall(X, clean) - 0.01 - 0.5 / n**0.5
+    assert oracle.purity(Y, np.arange(len(rows)) < n) > 0.998
+    assert len(np.unique(Y, axis=0)) == len(Y)
+
+
+STARTS = {
+    "large": lambda Y: Y * 1e3,
+    "far away": lambda Y: Y + 1e9,
+    "tiny": lambda Y: Y * 1e-30,
+    "flat": lambda Y: Y * [0, 1],
+    "integers": lambda Y: (100 * Y).astype(int),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"early_exaggeration": 1}, {"learning_rate": 200}])
+@pytest.mark.parametrize("start", STARTS)
+def test_start_of_any_scale_is_as_good_as_the_default(blobs, start, options):
+    X = blobs(900)[0]
+    given = TSNE(init=STARTS[start](PCA(2).fit_transform(X)), **options).fit(X)
+    assert given.kl_divergence_ < 1.05 * TSNE(**options).fit(X).kl_divergence_
+
+
+@pytest.mark.parametrize("learning_rate", ["auto", 200])
+def test_going_on_from_a_finished_map(blobs, learning_rate):
+    X, seen = blobs(900)[0], []
+    first = TSNE(max_iter=250).fit(X)
+    model = TSNE(init=first.embedding_, early_exaggeration=1, learning_rate=learning_rate)
+    model.set_params(callback=lambda _, kl, __: seen.append(kl)).fit(X)
+    assert seen[0] < 1.05 * first.kl_divergence_ and model.kl_divergence_ < first.kl_divergence_
+    assert np.corrcoef(first.embedding_.ravel(), model.embedding_.ravel())[0, 1] > 0.95
+
+
 @SIZES
 @pytest.mark.parametrize("p", [1, 6])
 def test_rank_one(n, p):
@@ -94,6 +137,15 @@ def test_shortest_run(oracle, blobs, learning_rate):
     assert model.n_iter_ < 250
     expected = oracle.kl(oracle.joint(cdist(X, X), 30), model.embedding_)
     assert model.kl_divergence_ == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["barnes_hut", "fft"])
+@pytest.mark.parametrize("learning_rate", [1e5, 1e7, 1e9])
+def test_scattered_map_reports_its_kl(oracle, blobs, method, learning_rate):
+    X, _ = blobs(300)
+    model = TSNE(method=method, learning_rate=learning_rate, max_iter=250).fit(X)
+    expected = oracle.kl(oracle.joint(cdist(X, X), 30), model.embedding_)
+    assert model.kl_divergence_ == pytest.approx(expected, rel=5e-3)
 
 
 @pytest.mark.parametrize("method", ["auto", "barnes_hut", "fft", "exact"])

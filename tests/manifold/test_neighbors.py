@@ -117,10 +117,62 @@ def test_near_parallel_rows():
     assert_exact(make_space(X, "cosine"), cdist(units, units, "sqeuclidean") / 2, 10)
 
 
-def test_sparse_timestamp_column():
+ROW = np.arange(600)
+LARGE_COLUMNS = {
+    "seconds": 1.7e9 + ROW % 2,
+    "rare code": 999999999.0 * (ROW % 20 == 0),
+    "months in ms": 1.7e12 + 2.6e9 * (ROW % 3),
+    "days in ns": 1.7e18 + 8.64e13 * 1000 * (ROW % 5),
+    "ns that are seldom there": (1.7e18 + 1e15 * ROW) * (ROW % 30 == 1),
+    "seconds that are often missing": (1.7e9 + ROW) * (ROW % 3 == 0),
+}
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("column", LARGE_COLUMNS)
+def test_one_large_column(isa, container, metric, column):
+    X = sparse.random_array((600, 50), density=0.1, random_state=0).toarray() / 100
+    X[:, 3] = LARGE_COLUMNS[column]
+    space = make_space(container(X[:550]), metric)
+    assert_exact(space, cdist(X[:550], X[:550], metric), 10, rtol=2e-3)
+    assert_exact(space, cdist(X[550:], X[:550], metric), 10, container(X[550:]), rtol=2e-3)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_one_large_column_makes_sparse_rows_near_parallel(isa, metric):
     X = sparse.random_array((100, 50), density=0.1, random_state=0).toarray()
-    X[:, 3] = 1.7e9 + np.arange(100) % 2
-    assert_exact(make_space(sparse.csr_array(X), "euclidean"), cdist(X, X), 10)
+    X[:, 3] = 1e9
+    units = X - X.mean(axis=1, keepdims=True) * (metric == "correlation")
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+    truth = cdist(units, units, "sqeuclidean") / 2
+    assert_exact(make_space(sparse.csr_array(X), metric), truth, 10)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_units_and_constant_columns_do_not_matter(blobs, metric):
+    X = blobs(80, 4)[0]
+    changed = np.column_stack([X * [1e9, 1e-200, 1, 1e200] + [0, 0, 1e6, 0], np.full(80, 0.1)])
+    assert_exact(make_space(changed, metric), squareform(pdist(X, metric)), 7)
+
+
+def test_mahalanobis_with_related_columns(blobs):
+    X = blobs(80, 3)[0]
+    mixed = X @ [[1e7, 1e7, 0, 0], [0, 1, 0, 0], [0, 0, 1, 3]]
+    truth = squareform(pdist(X, "mahalanobis"))
+    assert_exact(make_space(mixed, "mahalanobis"), truth, 7)
+    X = X * [1e9, 1, 1e-3]
+    assert_exact(make_space(X, "mahalanobis", {"V": np.cov(X.T)}), truth, 7)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra", "dice", "sokalsneath", "yule"])
+def test_empty_rows_under_a_ratio(metric):
+    X = np.random.default_rng(0).random((20, 30)) < 0.3
+    X[:2] = False
+    space = make_space(X, metric)
+    distances = in_metric(space, space.distances(space.rows))
+    assert not distances[:2, :2].any()
+    np.testing.assert_allclose(distances[2:], cdist(X[2:], X, metric), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +196,8 @@ def test_trustworthiness(blobs, metric, n):
 
 @pytest.mark.parametrize("metric", ["cosine", "jaccard", "euclidean", "correlation", "manhattan"])
 def test_sparse_rows_are_never_densified(metric):
-    X = sparse.random_array((500, 200_000), density=1e-4, format="csr", random_state=0)
+    rng = np.random.default_rng(0)  # an integer seed would shuffle all the places
+    X = sparse.random_array((500, 200_000), density=1e-4, format="csr", random_state=rng)
     tracemalloc.start()
     make_space(X, metric).nearest(5)
     peak = tracemalloc.get_traced_memory()[1]

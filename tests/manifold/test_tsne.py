@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -149,7 +147,20 @@ def test_transform(blobs, n, dims):
     np.testing.assert_array_equal(model.embedding_, before)
     np.testing.assert_array_equal(np.vstack([model.transform(row[None]) for row in new]), placed)
     np.testing.assert_array_equal(model.transform(X[:7]), before[[0, 1, 2, 3, 4, 2, 6]])
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(new), placed)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"exaggeration": 4}, {"exaggeration": 12}, {"perplexity": 200}]
+)
+def test_new_rows_lie_as_fitted_rows_do(digits, options):
+    train, new = np.split(np.random.default_rng(0).permutation(digits[0]), [900])
+    model = TSNE(**options).fit(train)
+    Y = model.embedding_
+    fitted, placed = np.sort(cdist(Y, Y))[:, 1:], np.sort(cdist(model.transform(new), Y))
+    assert placed[:, 0].max() < 0.05 * np.ptp(Y, axis=0).max()
+    # In a halo, the tenth nearest fitted row would be further away.
+    ratios = np.quantile(placed[:, 9], [0.5, 0.9]) / np.quantile(fitted[:, 9], [0.5, 0.9])
+    assert (ratios > 2 / 3).all() and (ratios < 1.25).all()
 
 
 def test_transform_follows_a_refit_and_checks_the_embedding(blobs):

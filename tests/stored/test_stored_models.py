@@ -19,13 +19,14 @@ FOLDER = Path(__file__).parent
 
 def fitted_models(X, y):
     cv = {"Cs": 3, "cv": 2, "l1_ratios": (0, 1), "use_legacy_attributes": False}
+    tsne = {"perplexity": 5, "store_rows": True}
     return {
         "LogisticRegression": simdlearn.LogisticRegression().fit(X, y),
         "LogisticRegressionCV": simdlearn.LogisticRegressionCV(**cv).fit(X, y),
         "PCA": simdlearn.PCA(2, whiten=True).fit(X),
         "IncrementalPCA": simdlearn.IncrementalPCA(2).partial_fit(X[:38]).partial_fit(X[38:]),
-        "TSNE": simdlearn.TSNE(perplexity=5).fit(X),
-        "sparse TSNE": simdlearn.TSNE(perplexity=5, metric="cosine").fit(sparse.csr_array(X)),
+        "TSNE": simdlearn.TSNE(**tsne).fit(X),
+        "sparse TSNE": simdlearn.TSNE(metric="cosine", **tsne).fit(sparse.csr_array(X)),
     }
 
 
@@ -51,6 +52,9 @@ def test_stored_model_gives_its_answers(isa, X, new, stored, expected):
     # t-SNE places a row by iteration, on arithmetic that depends on the CPU.
     tolerance = 0.05 if isinstance(model, simdlearn.TSNE) else 1e-9
     np.testing.assert_allclose(answer(model, new), expected, atol=tolerance)
+    again = pickle.loads(pickle.dumps(model))
+    assert again.get_params().keys() == type(model)().get_params().keys()
+    np.testing.assert_array_equal(answer(again, new), answer(model, new))
     if isinstance(model, simdlearn.IncrementalPCA):
         whole = simdlearn.PCA(2).fit(np.vstack([X, new]))
         np.testing.assert_allclose(model.partial_fit(new).components_, whole.components_, atol=1e-9)

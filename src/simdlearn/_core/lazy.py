@@ -51,6 +51,8 @@ def for_workers(model: Any) -> Any:
     for name in _LEFT_BEHIND:
         vars(model).pop(name, None)
     model._sklearn_output_config = {"transform": "default"}
+    if hasattr(model, "store_rows"):  # it reaches other processes as a pickle
+        model.store_rows = True
     return model
 
 

@@ -1,6 +1,7 @@
 """The TSNE estimator."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from numbers import Real
 from typing import Any, Self
 
@@ -53,7 +54,8 @@ class TSNE(manifold.TSNE):
     metric_params : dict, default=None
         Keyword arguments for the metric.
     init : {"pca", "random"} or ndarray of shape (n_samples, n_components), default="pca"
-        With precomputed distances, "pca" gives a spectral layout.
+        With precomputed distances, "pca" gives a spectral layout. An array may have any scale. To
+        go on from a finished map, pass it with ``early_exaggeration=1``.
     verbose : int, default=0
         Show progress bars or, where the output is not a terminal, plain lines.
     random_state : int, RandomState or None, default=None
@@ -74,6 +76,9 @@ class TSNE(manifold.TSNE):
         clusters. None is ``max(n_components - 1, 1)``.
     callback : callable, default=None
         Called as ``callback(iteration, kl, embedding)`` every 10 steps. A true result ends the fit.
+    store_rows : bool, default=False
+        Whether a pickle holds the training rows, which `transform` needs. The model itself, and
+        any copy of it, always does.
 
     Attributes
     ----------
@@ -87,10 +92,6 @@ class TSNE(manifold.TSNE):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
-
-    Notes
-    -----
-    A fitted model keeps a copy of its training rows, for `transform`. So does its pickle.
     """
 
     _parameter_constraints = {
@@ -102,6 +103,7 @@ class TSNE(manifold.TSNE):
         "exaggeration": [Interval(Real, 0, None, closed="neither")],
         "dof": [None, Interval(Real, 0.01, 1000, closed="both")],
         "callback": [None, callable],
+        "store_rows": ["boolean"],
     }
 
     def __init__(
@@ -126,6 +128,7 @@ class TSNE(manifold.TSNE):
         exaggeration: float = 1.0,
         dof: float | None = None,
         callback: Callable[[int, float, np.ndarray], object] | None = None,
+        store_rows: bool = False,
     ) -> None:
         self.n_components = n_components
         self.perplexity = perplexity
@@ -146,6 +149,7 @@ class TSNE(manifold.TSNE):
         self.exaggeration = exaggeration
         self.dof = dof
         self.callback = callback
+        self.store_rows = store_rows
 
     @fit_method
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -174,6 +178,11 @@ class TSNE(manifold.TSNE):
         ``metric="precomputed"``, X holds distances to the training rows.
         """
         check_is_fitted(self, "embedding_")
+        if "rows" not in self._training:
+            raise ValueError(
+                "transform needs the training rows, which this model's pickle left out. Set "
+                "store_rows=True before pickling it, if whoever gets the pickle may see them."
+            )
         if is_dask(X):
             return map_blocks(self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32))
         X = check_matrix(X, self)
@@ -205,10 +214,12 @@ class TSNE(manifold.TSNE):
                 "neighbors": self.neighbors,
                 "perplexity": min(perplexities),
                 "dof": self._dof(),
+                "exaggeration": float(self.exaggeration),
             }
 
     def _descend(self, problem: Problem, perplexities: list[float], progress: Progress) -> None:
-        forces, start = problem.forces_and_start(perplexities)
+        afresh = self.learning_rate == "auto" and self.early_exaggeration > self.exaggeration
+        forces, start = problem.forces_and_start(perplexities, afresh)
         layout = Layout(start, self._dof())
         forces.start(layout)
         ends = (self.early_exaggeration, self.exaggeration, self.max_iter)
@@ -271,8 +282,34 @@ class TSNE(manifold.TSNE):
             )
         return np.asarray(self.init)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not self.store_rows and _has_rows(state):
+            state["_training"] = dict(state["_training"])
+            del state["_training"]["rows"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 had no such parameter, and always stored the rows.
+        super().__setstate__({"store_rows": _has_rows(state), **state})
+
+    # By default these two go through __getstate__, and would lose the rows.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(deepcopy(vars(self), memo))
+        return twin
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def _has_rows(state: dict[str, Any]) -> bool:
+    return state.get("_training", {}).get("rows") is not None

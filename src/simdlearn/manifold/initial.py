@@ -8,31 +8,40 @@ from scipy import linalg, sparse
 from .._matrix import as_matrix
 from ..decomposition._solver import top_scores
 
-# The standard deviation of the first coordinate.
+# The standard deviation of the widest coordinate.
 INITIAL_SPREAD = 1e-4
 # The start only has to put the clusters in roughly the right places.
 PCA_TOLERANCE = 1e-3
 # Rows this many times further out than nine rows in ten are drawn in, or they would take the axes.
 OUTLIER_RATIO = 10
-# An axis with less than this share of the first one's spread is filled with noise to that level,
+# An axis with less than this share of the widest one's spread is filled with noise to that level,
 # as a map that starts flat stays flat.
 FLAT_SHARE = 1e-3
+# In a finished map, a typical point is 1 or 2 from the mean of its neighbours. Much further away,
+# the weights' heavy tails leave them too little pull to gather it.
+MAX_STRETCH = 5
 # Chebyshev filtering for the spectral layout: its rounds, their degree, the eigenvalue below which
 # it damps, and the vectors that it carries beyond those wanted.
 FILTER_ROUNDS, FILTER_DEGREE, FILTER_CUT, SPARE_VECTORS = 3, 10, 0.8, 6
 
 
 def principal_layout(rows: Any, dims: int) -> np.ndarray:
-    lengths = np.sqrt(as_matrix(rows).row_squares())
-    place = 9 * (len(lengths) - 1) // 10
-    limit = OUTLIER_RATIO * np.partition(lengths, place)[place]
-    if 0 < limit < lengths.max():
-        shrinking = (limit / np.maximum(lengths, limit)).astype(rows.dtype)
-        rows = sparse.diags_array(shrinking) @ rows
     scores = np.zeros((rows.shape[0], dims))
     rank = min(dims, *rows.shape)
-    scores[:, :rank] = top_scores(rows, rank, PCA_TOLERANCE)
+    scores[:, :rank] = top_scores(_drawn_in(rows), rank, PCA_TOLERANCE)
     return _scaled(scores)
+
+
+def given_layout(start: np.ndarray, P: Any, row_sums: np.ndarray, afresh: bool) -> np.ndarray:
+    """A caller's start, shrunk as ours are, unless the descent can go on from it as it is."""
+    start = start.astype(np.float64)
+    centred = start - np.median(start, axis=0)
+    is_flat = start.std(axis=0).min() < FLAT_SHARE * max(np.abs(start).max(), INITIAL_SPREAD)
+    if not afresh and not is_flat:
+        pulls = as_matrix(P).product(centred) / np.maximum(row_sums, 1e-6)[:, None] - centred
+        if np.median(linalg.norm(pulls, axis=1)) <= MAX_STRETCH:
+            return start
+    return _scaled(_drawn_in(centred))
 
 
 def spectral_layout(P: Any, row_sums: np.ndarray, dims: int) -> np.ndarray:
@@ -67,9 +76,19 @@ def spectral_layout(P: Any, row_sums: np.ndarray, dims: int) -> np.ndarray:
     return _scaled(modes - modes.mean(axis=0))
 
 
+def _drawn_in(rows: Any) -> Any:
+    lengths = np.sqrt(as_matrix(rows).row_squares())
+    place = 9 * (len(lengths) - 1) // 10
+    limit = OUTLIER_RATIO * np.partition(lengths, place)[place]
+    if not 0 < limit < lengths.max():
+        return rows
+    return sparse.diags_array((limit / np.maximum(lengths, limit)).astype(rows.dtype)) @ rows
+
+
 def _scaled(layout: np.ndarray) -> np.ndarray:
     spreads = layout.std(axis=0)
-    for axis in np.flatnonzero(spreads < FLAT_SHARE * spreads[0]):
+    widest = spreads.max()
+    for axis in np.flatnonzero(spreads < FLAT_SHARE * widest):
         noise = np.random.default_rng(axis).standard_normal(len(layout))
-        layout[:, axis] += FLAT_SHARE * spreads[0] * noise
-    return layout * (INITIAL_SPREAD / (spreads[0] or 1))
+        layout[:, axis] += FLAT_SHARE * widest * noise
+    return layout * (INITIAL_SPREAD / (widest or 1))

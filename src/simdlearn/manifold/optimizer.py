@@ -15,6 +15,8 @@ STEPS_PER_CHECK = 50
 STEPS_PER_CALLBACK = 10
 STEPS_PER_REVIVAL = 10
 REVIVAL_SAMPLE = 1000
+# As a share of a coordinate: hundreds of float32 steps, and too little to see.
+JITTER = 1e-4
 # The furthest that a coordinate moves in a step: under the automatic schedule, little enough that
 # no point overshoots its cluster; otherwise, only enough to keep squared distances finite.
 AUTOMATIC_MAX_MOVE = 2.0
@@ -43,6 +45,7 @@ class Optimizer:
         mobility = 2 / np.maximum(forces.row_sums, 1) if schedule.automatic else 1.0
         self.descent = Descent(forces.layout, mobility)
         self.iteration = -1
+        self._noise = np.random.default_rng(0)
         self._best = (np.inf, 0)
         self._measured = (-2, 0.0)
 
@@ -57,7 +60,9 @@ class Optimizer:
             self.descent.restart()
         with self.progress.phase("descent", sum(stage.steps for stage in later)) as phase:
             for stage in later:
-                going = going and self._run_stage(stage, phase, may_converge=stage is later[-1])
+                if going:
+                    self._part_coincident_points()
+                    going = self._run_stage(stage, phase, may_converge=stage is later[-1])
             kl = self.kl_divergence()
             phase.advance(0, KL=kl)
         self._report("")
@@ -121,6 +126,11 @@ class Optimizer:
             self._say(f"gradient norm {norm:f}. Finished.")
             return True
         return False
+
+    def _part_coincident_points(self) -> None:
+        """Equal rows feel equal forces. Left on one spot, they swell Z and shrink the rest."""
+        points = self.forces.layout.points
+        points *= 1 + JITTER * (self._noise.random(points.shape, np.float32) - 0.5)
 
     def _revive_collapsed_axes(self) -> None:
         """Stretch any axis that exaggeration is shrinking towards nothing.

@@ -1,9 +1,10 @@
 """Placing new points in a map that stays as it is.
 
-Each point, alone, minimises KL(p || q) for its own distribution over the mapped points:
-sum_j -p_j log w(y, y_j) + log sum_l w(y, y_l).
+Each point, alone, settles under the forces that held the fitted ones. It minimises
+exaggeration * sum_j -p_j log w(y, y_j) + (n / Z) sum_l w(y, y_l), with the map's own Z.
 """
 
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from simdlearn._core.runtime cimport Index, ceil_div, parallel_for
@@ -19,18 +20,26 @@ cdef enum:
 cdef float ANGLE = 0.6
 # In map units; the weight's own width is about 1.
 cdef float SETTLED_MOVE = 2e-3
+# A point that is torn between clusters ends no further from a neighbour than this share of the
+# map's width: alone in empty space, it would pass for a new kind of row.
+cdef float MAX_GAP = 0.04
 
 
 cdef class Placer:
     cdef Layout layout
     cdef QuadTree tree
+    # Divides the repulsion. If zero, each point's own sum of weights does.
+    cdef float crowding
+    cdef float max_gap
 
-    def __init__(self, embedding, double dof):
+    def __init__(self, embedding, double dof, double exaggeration):
+        """An exaggeration of zero gives the answers of release 0.1.0, which stored none."""
+        self.max_gap = MAX_GAP * np.ptp(embedding, axis=0).max() if exaggeration else INFINITY
         self.layout = Layout(embedding, dof)
         self.tree = None
         if self.layout.dims <= 3:  # beyond that there is no tree, and attraction alone decides
             self.tree = QuadTree(self.layout, ANGLE)
-            self.tree.follow_points()
+            self.crowding = exaggeration * self.tree.repel() / len(embedding)
 
     def place(self, const int32_t[:, ::1] labels, const float[:, ::1] p):
         """Positions for rows with these neighbours and p(j|i)."""
@@ -38,6 +47,7 @@ cdef class Placer:
         batch.walks = Walks(self.layout.map.n)
         cdef int n_threads = batch.walks.lists.shape[0]
         batch.map, batch.tree, batch.labels, batch.p = self.layout.map, self.tree, labels, p
+        batch.crowding, batch.max_gap = self.crowding, self.max_gap
         batch.out = out = np.zeros((labels.shape[0], batch.map.stride), dtype=np.float32)
         batch.scratch = np.empty((n_threads, 2 * batch.map.stride), dtype=np.float32)
         with nogil:
@@ -51,6 +61,7 @@ cdef class _Batch:
     cdef Map map
     cdef QuadTree tree
     cdef Walks walks
+    cdef float crowding, max_gap
     cdef const int32_t[:, ::1] labels
     cdef const float[:, ::1] p
     cdef float[:, ::1] out, scratch
@@ -103,7 +114,7 @@ cdef class _Batch:
             # Dividing by the stiffness minimises a quadratic bound on the attraction's cost.
             stiffness, longest, agreement = self.pull(row, y, force), 0, 0
             for d in range(self.map.dims):
-                force[d] += 0 if self.tree is None else field[d] / field[3]
+                force[d] += 0 if self.tree is None else field[d] / (self.crowding or field[3])
                 force[d] /= stiffness
                 longest = max(longest, abs(force[d]))
                 agreement += force[d] * earlier[d]
@@ -114,6 +125,21 @@ cdef class _Batch:
                 y[d] += damping * force[d] / max(longest, 1)
             if damping * min(longest, 1) < SETTLED_MOVE:
                 break
+        self.draw_in(row, y)
+
+    cdef void draw_in(self, Index row, float* y) noexcept nogil:
+        cdef Index j, d
+        cdef const float* nearest = y
+        cdef float square, least = INFINITY
+        for j in range(self.labels.shape[1]):
+            square = 0
+            for d in range(self.map.dims):
+                square += (self.neighbor(row, j)[d] - y[d]) * (self.neighbor(row, j)[d] - y[d])
+            if square < least and self.p[row, j] > 0:
+                least, nearest = square, self.neighbor(row, j)
+        if sqrt(least) > self.max_gap:
+            for d in range(self.map.dims):
+                y[d] = nearest[d] + (y[d] - nearest[d]) * self.max_gap / sqrt(least)
 
 
 cdef void place_task(void* batch, Index task, int seat) noexcept nogil:

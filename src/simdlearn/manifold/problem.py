@@ -9,7 +9,7 @@ from .._core.memory import require_memory
 from .._core.progress import Progress
 from .affinity import calibrate
 from .forces import DenseForces, Forces, neighbor_forces
-from .initial import principal_layout, spectral_layout
+from .initial import given_layout, principal_layout, spectral_layout
 from .neighbors import Neighbors, make_space
 from .pair_forces import Layout
 
@@ -44,7 +44,7 @@ class Problem:
     ) -> None:
         self.n = n = X.shape[0]
         self.settings, self.dims, self.progress = settings, dims, progress
-        self._uses_left = len(scales)
+        self._uses_left, self._start_is_given = len(scales), start is not None
         widest = max(scales, key=max)
         k = neighbor_count(widest, n - 1)
         if settings.method == "exact":
@@ -74,7 +74,10 @@ class Problem:
         self.order, self._units = self._found.order, space.units
         self._start = start if start is None or self.order is None else start[self.order]
 
-    def forces_and_start(self, perplexities: list[float]) -> tuple[Forces, np.ndarray]:
+    def forces_and_start(
+        self, perplexities: list[float], afresh: bool
+    ) -> tuple[Forces, np.ndarray]:
+        """If `afresh`, the descent forms the clusters anew, and a given start only orders them."""
         with self.progress.phase("affinities"):
             found = self._neighbors(perplexities)
             betas = calibrate(found.distances, perplexities, self._units.needs_squaring)
@@ -88,10 +91,12 @@ class Problem:
             self.progress.line(f"[t-SNE] Computed conditional probabilities for sample {n} / {n}")
             sigma = self._units.metric_of_squared(1 / betas.mean()) if betas.any() else np.inf
             self.progress.line(f"[t-SNE] Mean sigma: {sigma:f}")
-        if self._start is not None:
-            return forces, self._start
-        with self.progress.phase("spectral layout"):
-            return forces, spectral_layout(forces.matrix(), forces.row_sums, self.dims)
+        if self._start is None:
+            with self.progress.phase("spectral layout"):
+                return forces, spectral_layout(forces.matrix(), forces.row_sums, self.dims)
+        if self._start_is_given:
+            return forces, given_layout(self._start, forces.matrix(), forces.row_sums, afresh)
+        return forces, self._start
 
     def _neighbors(self, perplexities: list[float]) -> Neighbors:
         """Neighbours to overwrite. The last use gets the originals, which saves their memory."""
@@ -103,7 +108,10 @@ class Problem:
         if self.settings.method == "exact":
             return found._replace(distances=found.distances.copy()) if self._uses_left else found
         k = neighbor_count(perplexities, self.n - 1)
-        return found.closest(k) if self._uses_left or k < found.labels.shape[1] else found
+        if self._uses_left or k < found.labels.shape[1]:
+            found = found.closest(k)
+        found.share_out_copies()
+        return found
 
     def embedding(self, layout: Layout) -> np.ndarray:
         """A copy of the map, with the rows in the caller's order."""

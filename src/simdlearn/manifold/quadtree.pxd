@@ -47,7 +47,8 @@ cdef class QuadTree:
     cdef void refit(self, Index cell, bint descend) noexcept nogil
     cdef void refit_groups(self, Index task) noexcept nogil
     cdef void repel_groups(self, Index task, int seat) noexcept nogil
+    cdef float weight_alone(self, Index place, int seat) noexcept nogil
     cdef void add_field(
         self, const float* low, const float* high, const float** targets, Index n_targets,
-        float* field, Walks walks, int seat,
+        float* field, Walks walks, int seat, bint alone=*,
     ) noexcept nogil

@@ -27,6 +27,8 @@ cdef enum:
 # The weight is smooth within sqrt(dof), so a small enough cell is never opened: every squared
 # distance counts as this share of dof longer.
 cdef float SMOOTHNESS = 0.25
+# Weights have 12 bits, so a smaller sum than this is lost beside a point's weight with itself.
+cdef float FAINT_WEIGHT = 0.03
 
 
 cdef inline float larger(float a, float b) noexcept nogil:
@@ -202,9 +204,12 @@ cdef class QuadTree:
 
     cdef void add_field(
         self, const float* low, const float* high, const float** targets, Index n_targets,
-        float* field, Walks walks, int seat,
+        float* field, Walks walks, int seat, bint alone=False,
     ) noexcept nogil:
-        """Add the map's repulsion and weight, four floats a target, for targets in a box."""
+        """Add the map's repulsion and weight, four floats a target, for targets in a box.
+
+        If `alone`, the box is one of the map's points, which is left out.
+        """
         cdef int32_t* queue = &walks.lists[seat, 0, 0]
         cdef int32_t* distant = &walks.lists[seat, 1, 0]
         cdef int32_t* leaves = &walks.lists[seat, 2, 0]
@@ -260,6 +265,9 @@ cdef class QuadTree:
             for d in range(4):
                 fill(buffer + d * SOURCE_ROOM + n, 0)
             fill(sources.softening + n, dof)
+            for i in range(n if alone else 0):
+                if buffer[i] == x0 and sources.position[1][i] == y0:
+                    sources.mass[i] *= sources.position[2][i] != z0
             sources.n = n
             self.layout.kernels.repel(sources, targets, n_targets, self.layout.map.dims, dof, field)
 
@@ -274,7 +282,7 @@ cdef class QuadTree:
         cdef const float* targets[3]
         cdef Extent* group
         cdef Index g, i, d
-        cdef double total = 0
+        cdef double total = 0, weight
         for g in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, self.n_groups)):
             group = &self.extents[self.groups[g]]
             for d in range(3):
@@ -286,8 +294,21 @@ cdef class QuadTree:
                     self.layout.pushes[<Index>self.order[group.start + i] * map.stride + d] = (
                         field[4 * i + d]
                     )
-                total += larger(field[4 * i + 3] - 1, 0)  # less the point's weight with itself
+                weight = field[4 * i + 3] - 1  # less the point's weight with itself
+                if weight < FAINT_WEIGHT:
+                    weight = self.weight_alone(group.start + i, seat)
+                total += weight
         self.totals[task] = total
+
+    cdef float weight_alone(self, Index place, int seat) noexcept nogil:
+        cdef float[4] field = [0, 0, 0, 0]
+        cdef float point[3]
+        cdef const float* target[3]
+        cdef Index d
+        for d in range(3):
+            point[d], target[d] = self.axes[d, place], &point[d]
+        self.add_field(point, point, target, 1, field, self.walks, seat, True)
+        return field[3]
 
 
 cdef inline void fill(float* to, float value) noexcept nogil:

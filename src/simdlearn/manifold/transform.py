@@ -34,7 +34,7 @@ class _Search:
 
     def __init__(self, training: dict[str, Any], embedding: np.ndarray) -> None:
         self.training, self.embedding = training, embedding.copy()
-        self.placer = Placer(embedding, training["dof"])
+        self.placer = Placer(embedding, training["dof"], training.get("exaggeration", 0))
         self.space: Space | None = None
         if training["rows"] is not None:
             rows = _restored_rows(training["rows"])

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy.sparse import issparse
 
-from .dense import DenseSpace
+from .dense import DenseSpace, WhitenedSpace
 from .given import ForeignSpace, PrecomputedSpace
 from .space import Neighbors, Space
 from .sparse import SparseSpace
@@ -30,6 +30,8 @@ def make_space(X: Any, metric: str | Callable, parameters: dict[str, Any] | None
     if metric == "minkowski" and parameters.keys() <= {"p"} and parameters.get("p", 2) in (1, 2):
         metric, parameters = "l1" if parameters.get("p") == 1 else "l2", {}
     metric = ALIASES.get(metric, metric)
+    if metric in ("seuclidean", "mahalanobis") and not parameters:
+        return WhitenedSpace(X.tocsr() if issparse(X) else X, metric == "mahalanobis")
     if parameters or metric not in NORMS:
         return ForeignSpace(X, metric, parameters)
     if metric == "jaccard" or (issparse(X) and X.nnz < DENSE_SHARE * X.shape[0] * X.shape[1]):

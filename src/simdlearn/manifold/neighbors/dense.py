@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from ..._core.validation import require_finite
@@ -37,6 +37,8 @@ RECALL_SAMPLE = 400
 # Neighbours within this share of a row's distance from the centre differ only in float32's last
 # few bits.
 UNRESOLVED = 2.0**-17
+# Standardised columns that spread this much less along some axis are dependent but for rounding.
+DEPENDENT = 1e-10
 
 
 class DenseSpace(VectorSpace):
@@ -48,11 +50,17 @@ class DenseSpace(VectorSpace):
             sample = self._coordinates(sample_of(X))
             self.centre = lower_median(sample)
             magnitudes = np.abs(sample - self.centre).max(axis=1)
-            if not magnitudes.any():  # the sample is one row repeated, so look at the others
-                parts = (self._coordinates(X[part]) - self.centre for part in self._parts(X))
-                magnitudes = np.concatenate([np.abs(part).max(axis=1) for part in parts])
         self.exponent = unit_exponent(magnitudes)
         self.rows = self.prepare(X)
+        # The sample may be one row repeated, or have missed the largest rows by far.
+        if not magnitudes.any() or max(self.rows.max(), -self.rows.min()) == LARGEST_VALUE:
+            self.exponent = unit_exponent(self._magnitudes(X))
+            self.rows = self.prepare(X)
+
+    def _magnitudes(self, X: Any) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            parts = (self._coordinates(X[part]) - self.centre for part in self._parts(X))
+            return np.concatenate([np.abs(part).max(axis=1) for part in parts])
 
     @staticmethod
     def _parts(X: Any) -> list[slice]:
@@ -61,8 +69,7 @@ class DenseSpace(VectorSpace):
 
     def _coordinates(self, X: Any) -> np.ndarray:
         """New float64 rows, whose distances under our norm rise with the metric."""
-        values = np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
-        require_finite(values, "TSNE")
+        values = _float64(X)
         if self.metric not in ANGULAR:
             return values
         if self.metric == "correlation":
@@ -153,3 +160,37 @@ class DenseSpace(VectorSpace):
                 block[np.arange(len(part)), part] = np.inf
             found.labels[part] = labels = np.argpartition(block, k - 1)[:, :k]
             found.distances[part] = np.take_along_axis(block, labels, axis=1)
+
+
+class WhitenedSpace(DenseSpace):
+    """The standardised Euclidean or Mahalanobis distance, as the Euclidean one on other axes."""
+
+    def __init__(self, X: Any, decorrelate: bool) -> None:
+        values = _float64(X)
+        self.origin = lower_median(values)
+        values -= self.origin
+        values /= (largest := _or_infinite(np.abs(values).max(axis=0)))
+        values -= values.mean(axis=0)
+        values /= (spreads := _or_infinite(values.std(axis=0, ddof=1)))
+        self.scales, self.axes = largest * spreads, None
+        if decorrelate and values.any():
+            _, singular, axes = linalg.svd(values, full_matrices=False)
+            kept = singular > DEPENDENT * singular[0]
+            self.axes = axes[kept] / singular[kept, None] * (len(values) - 1) ** 0.5
+        super().__init__(X, "euclidean")
+
+    def _coordinates(self, X: Any) -> np.ndarray:
+        values = (_float64(X) - self.origin) / self.scales
+        # Not BLAS, whose rounding of a row depends on its batch.
+        return values if self.axes is None else np.einsum("ij,kj->ik", values, self.axes)
+
+
+def _float64(X: Any) -> np.ndarray:
+    values = np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
+    require_finite(values, "TSNE")
+    return values
+
+
+def _or_infinite(scales: np.ndarray) -> np.ndarray:
+    """Divisors under which a constant column adds nothing to any distance."""
+    return np.where(scales > 0, scales, np.inf)

@@ -17,6 +17,6 @@ cdef extern from "kernels/distance.h" namespace "simdlearn" nogil:
         Index add_sparse_column(
             Norm, double, const int32_t*, const float*, Index, Index, Index, double*
         )
-        void finish_sparse(
+        bint finish_sparse(
             Norm, const double*, const float**, Index, double, const double*, Index, double*, float*
         )

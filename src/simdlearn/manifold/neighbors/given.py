@@ -14,6 +14,8 @@ from .space import BLOCK_ENTRIES, Neighbors, Space, Units, rescale, sample_of, u
 # Rows whose distances set the unit, where each costs a call to the metric for every other row.
 UNIT_ROWS = 5
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+# These are 0 / 0 between empty rows.
+RATIO_METRICS = ("braycurtis", "dice", "sokalsneath")
 
 
 class GivenSpace(Space):
@@ -104,12 +106,10 @@ class ForeignSpace(GivenSpace):
     def __init__(self, X: Any, metric: str | Callable, parameters: dict[str, Any]) -> None:
         self.metric, self.parameters = metric, dict(parameters)
         self.n, self.rows = X.shape[0], self.prepare(X)
-        # These must come from the training rows, and not from each block that is measured.
-        if metric == "seuclidean" and "V" not in parameters:
-            self.parameters["V"] = np.var(self.rows, axis=0, ddof=1)
-        if metric == "mahalanobis" and "VI" not in parameters:
-            covariance = parameters.get("V", np.atleast_2d(np.cov(self.rows, rowvar=False)))
-            self.parameters = {"VI": np.linalg.pinv(covariance, hermitian=True)}
+        if metric == "mahalanobis" and parameters.keys() == {"V"}:
+            spreads = np.sqrt(np.diag(parameters["V"]))  # or `pinv` would drop the small columns
+            units = np.outer(*[np.where(spreads > 0, spreads, 1)] * 2)
+            self.parameters = {"VI": np.linalg.pinv(parameters["V"] / units) / units}
         self.exponent = unit_exponent(self._measure(self.rows[:: -(-self.n // UNIT_ROWS)]).ravel())
 
     def prepare(self, X: Any) -> Any:
@@ -120,7 +120,10 @@ class ForeignSpace(GivenSpace):
         return X.astype(bool if self.metric in BOOLEAN_METRICS else np.float64, copy=False)
 
     def _measure(self, queries: Any) -> np.ndarray:
-        return pairwise_distances(queries, self.rows, metric=self.metric, **self.parameters)
+        found = pairwise_distances(queries, self.rows, metric=self.metric, **self.parameters)
+        if self.metric in RATIO_METRICS:
+            found[np.ix_(~queries.any(axis=1), ~self.rows.any(axis=1))] = 0
+        return found
 
     def _refuse_non_finite(self, values: np.ndarray) -> None:
         raise ValueError(f"The metric {self.metric!r} gave NaN or infinity for a pair of rows.")

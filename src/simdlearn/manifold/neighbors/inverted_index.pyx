@@ -1,6 +1,7 @@
 """Distances from sparse queries to all sparse rows, visiting only the columns that they share."""
 
 cimport numpy as cnp
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 
 from simdlearn._core.buffers cimport aligned_matrix
@@ -22,9 +23,36 @@ cdef enum:
     QUERIES_PER_TASK = 16
 
 
-cdef class InvertedIndex:
-    """Built from the rows as a CSC matrix, and the size of each row under the norm."""
+cdef class _Rows:
+    """A float64 CSR matrix with sorted indices."""
 
+    cdef const int64_t[::1] start, column
+    cdef const double[::1] values
+    cdef Index width
+
+    def __init__(self, rows):
+        self.start, self.column = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+        self.values, self.width = rows.data, rows.shape[1]
+
+
+cdef double distance(_Rows a, Index i, _Rows b, Index j, Norm norm) noexcept nogil:
+    """By differences, which do not cancel as sizes and overlaps do."""
+    cdef Index e = a.start[i], f = b.start[j], left, right
+    cdef double total = 0, term
+    while e < a.start[i + 1] or f < b.start[j + 1]:
+        left = a.column[e] if e < a.start[i + 1] else a.width
+        right = b.column[f] if f < b.start[j + 1] else a.width
+        term = (a.values[e] if left <= right else 0) - (b.values[f] if right <= left else 0)
+        term = fabs(term) if norm == Norm.absolute else term * term
+        total += -term if min(left, right) == a.width - 1 else term
+        e, f = e + (left <= right), f + (right <= left)
+    return max(total, 0)
+
+
+cdef class InvertedIndex:
+    """Built from CSR rows and their sizes under the norm. The last column counts negatively."""
+
+    cdef _Rows exact
     cdef DistanceKernels kernels
     cdef Norm norm
     cdef Index n, padded
@@ -34,7 +62,9 @@ cdef class InvertedIndex:
     cdef const float[:, ::1] whole
     cdef const double[::1] sizes
 
-    def __init__(self, columns, sizes, int norm):
+    def __init__(self, rows, sizes, int norm):
+        self.exact, columns = _Rows(rows), rows.tocsc().astype(np.float32)
+        columns.data[columns.indptr[rows.shape[1] - 1]:] *= -1
         self.kernels.load(active_isa())
         self.norm, self.n = <Norm>norm, columns.shape[0]
         self.padded = ceil_div(self.n, panel_rows) * panel_rows
@@ -52,12 +82,11 @@ cdef class InvertedIndex:
         self.whole, self.whole_slot = whole, slots
 
     def distances(self, queries, sizes):
-        """The matrix from the rows of a float32 CSR matrix, of the given sizes, to our rows."""
+        """The matrix from the rows of a CSR matrix, of the given sizes, to our rows."""
         cdef _Queries job = _Queries()
         cdef Index m = queries.shape[0]
         cdef int n_threads = thread_count()
-        job.index, job.sizes, job.values = self, sizes, queries.data
-        job.start, job.column = queries.indptr.astype(np.int64), queries.indices.astype(np.int64)
+        job.index, job.sizes, job.rows = self, sizes, _Rows(queries)
         job.cursor = np.asarray(self.column_start)[queries.indices]
         job.out = out = aligned_matrix(m, self.padded, cnp.NPY_FLOAT)
         job.overlap = aligned_matrix(n_threads, TILE_ROWS, cnp.NPY_DOUBLE)
@@ -72,8 +101,7 @@ cdef class InvertedIndex:
 
 cdef class _Queries:
     cdef InvertedIndex index
-    cdef const int64_t[::1] start, column
-    cdef const float[::1] values
+    cdef _Rows rows
     cdef const double[::1] sizes
     # For each of the queries' entries, how far its column has been read.
     cdef int64_t[::1] cursor
@@ -83,23 +111,30 @@ cdef class _Queries:
 
     cdef void measure(self, Index query, Index first, Index end, int seat) noexcept nogil:
         cdef const float** common = <const float**>&self.common_columns[seat, 0]
-        cdef Index entry, column, at, n_common = 0
-        for entry in range(self.start[query], self.start[query + 1]):
-            column, at = self.column[entry], self.cursor[entry]
+        cdef Index entry, column, at, row, n_common = 0
+        cdef float value
+        for entry in range(self.rows.start[query], self.rows.start[query + 1]):
+            column, at = self.rows.column[entry], self.cursor[entry]
+            value = <float>self.rows.values[entry]
             if self.index.whole_slot[column] >= 0:
                 common[n_common] = &self.index.whole[self.index.whole_slot[column], first]
-                self.common_values[seat, n_common] = self.values[entry]
+                self.common_values[seat, n_common] = value
                 n_common += 1
             else:
                 self.cursor[entry] += self.index.kernels.add_sparse_column(
-                    self.index.norm, self.values[entry], &self.index.rows[at],
+                    self.index.norm, value, &self.index.rows[at],
                     &self.index.entries[at], self.index.column_start[column + 1] - at, first, end,
                     &self.overlap[seat, 0],
                 )
-        self.index.kernels.finish_sparse(
+        if self.index.kernels.finish_sparse(
             self.index.norm, &self.common_values[seat, 0], common, n_common, self.sizes[query],
             &self.index.sizes[first], end - first, &self.overlap[seat, 0], &self.out[query, first],
-        )
+        ):
+            for row in range(first, min(end, self.index.n)):
+                if self.out[query, row] < 0:
+                    self.out[query, row] = distance(
+                        self.rows, query, self.index.exact, row, self.index.norm
+                    )
 
 
 cdef void query_task(void* job, Index task, int seat) noexcept nogil:

@@ -14,9 +14,10 @@ BLOCK_ENTRIES = 2**21
 MIN_BLOCK_ROWS = 128
 # Rows that set a space's centre and unit of length.
 SAMPLE_ROWS = 255
-# In a space's own unit, a typical row is about 2^TYPICAL_EXPONENT from the centre and none is past
-# LARGEST_VALUE, so that float32 holds sums of squares for near twins and far outliers alike.
-TYPICAL_EXPONENT = -10
+# Float32 must hold sums of squares for near twins and far outliers alike. So in a space's own unit,
+# the largest value is near 2^TOP_EXPONENT, unless a typical one would then be below
+# 2^TYPICAL_EXPONENT, and none is past LARGEST_VALUE.
+TOP_EXPONENT, TYPICAL_EXPONENT = 25, -20
 LARGEST_VALUE = 2.0**50
 
 
@@ -47,6 +48,22 @@ class Neighbors(NamedTuple):
         labels = np.take_along_axis(self.labels, places, axis=1)
         labels[places < 0] = -1
         return Neighbors(labels, distances, self.order)
+
+    def share_out_copies(self) -> None:
+        """Where a row has more copies than neighbours, give each copy its own choice of them.
+
+        A search gives all the same few, which would be hubs too weak to hold the rest together.
+        """
+        k = self.labels.shape[1]
+        tied = np.flatnonzero(self.distances[:, 0] == 0)
+        tied = tied[~self.distances[tied].any(axis=1)]
+        first = np.minimum(self.labels[tied].min(axis=1), tied)
+        order, rng = np.argsort(first, kind="stable"), np.random.default_rng(0)
+        for copies in np.split(tied[order], np.flatnonzero(np.diff(first[order])) + 1):
+            if len(copies) > k:
+                steps = 1 + rng.choice(len(copies) - 1, k, replace=False)
+                places = np.arange(len(copies))[:, None] + steps
+                self.labels[copies] = copies.take(places, mode="wrap")
 
     def in_row_order(self) -> "Neighbors":
         if self.order is None:
@@ -133,11 +150,12 @@ def lower_median(values: np.ndarray) -> np.ndarray:
 
 
 def unit_exponent(magnitudes: np.ndarray) -> int:
-    """The power of two that brings a typical one of the magnitudes to TYPICAL_EXPONENT."""
+    """The power of two that takes the magnitudes into a space's own unit."""
     magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < np.inf)]
     if not len(magnitudes):
         return 0
-    return TYPICAL_EXPONENT - int(np.frexp(lower_median(magnitudes))[1])
+    top, typical = np.frexp([magnitudes.max(), lower_median(magnitudes)])[1].tolist()
+    return max(TOP_EXPONENT - top, TYPICAL_EXPONENT - typical)
 
 
 def rescale(values: np.ndarray, exponent: int) -> np.ndarray:

@@ -13,7 +13,8 @@ from .vectors import ANGULAR, VectorSpace
 
 
 class SparseSpace(VectorSpace):
-    """Two columns are added: one marks empty rows, and one carries the means for correlation."""
+    """Two columns are added. One marks empty rows, and one carries the means, whose product
+    correlation subtracts."""
 
     def __init__(self, X: Any, metric: str) -> None:
         super().__init__(X.shape[0], metric)
@@ -23,11 +24,8 @@ class SparseSpace(VectorSpace):
             self.centre = _centre_of_full_columns(coordinates)
             coordinates = self._centred(coordinates)
             self.exponent = unit_exponent(_row_reduce(np.maximum, abs(coordinates)))
-        self.rows = self._narrowed(coordinates)
-        columns = self.rows.tocsc()
-        # Correlation subtracts the product of the means, so its last column counts negatively.
-        columns.data[columns.indptr[-2] :] *= -1
-        self._index = InvertedIndex(columns, self._sizes(self.rows), self.norm)
+        self.rows = self._scaled(coordinates)
+        self._index = InvertedIndex(self.rows, self._sizes(self.rows), self.norm)
 
     def _coordinates(self, X: Any) -> sparse.csr_array:
         require_finite(X, "TSNE")
@@ -55,17 +53,19 @@ class SparseSpace(VectorSpace):
             return rows
         return rows - self.centre[np.zeros(rows.shape[0], dtype=np.intp)]
 
-    def _narrowed(self, rows: sparse.csr_array) -> sparse.csr_array:
-        return with_values(rows, rescale(rows.data, self.exponent).astype(np.float32))
+    def _scaled(self, rows: sparse.csr_array) -> sparse.csr_array:
+        rows.sort_indices()
+        rescale(rows.data, self.exponent)
+        return rows
 
     def _sizes(self, rows: sparse.csr_array) -> np.ndarray:
-        values = rows.data.astype(np.float64)
+        values = rows.data.astype(np.float32).astype(np.float64)  # as the index rounds them
         terms = np.abs(values) if self.norm == Norm.ABSOLUTE else values**2
         terms[rows.indices == rows.shape[1] - 1] *= -1
         return _row_reduce(np.add, with_values(rows, terms))
 
     def prepare(self, X: Any) -> sparse.csr_array:
-        return self._narrowed(self._centred(self._coordinates(X)))
+        return self._scaled(self._centred(self._coordinates(X)))
 
     def distances(self, queries: sparse.csr_array) -> np.ndarray:
         return self._index.distances(queries, self._sizes(queries))
