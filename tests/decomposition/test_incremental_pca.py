@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from simdlearn import PCA, IncrementalPCA
-from simdlearn.decomposition import _stream
+from simdlearn._core import memory
+from simdlearn.decomposition import _incremental_pca, _stream
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 
@@ -48,11 +50,12 @@ def test_single_rows_from_a_reused_buffer(rng, is_pca, size):
 def test_a_pickled_model_carries_on_and_a_bad_batch_changes_nothing(rng):
     batches = np.split(rng.normal(size=(60, 30)), 12)
     model = pickle.loads(pickle.dumps(fed(IncrementalPCA(4), batches[:7])))
-    for bad in (np.full((2, 30), np.nan), np.full((99, 30), np.inf), np.ones((5, 29))):
+    expected = fed(copy.deepcopy(model), batches[7:]).components_
+    for bad in (np.full((2, 30), np.nan), np.full((9999, 30), np.inf), np.ones((5, 29))):
         with pytest.raises(ValueError):
             model.partial_fit(bad)
-    expected = fed(IncrementalPCA(4), batches).components_
     assert_array_equal(fed(model, batches[7:]).components_, expected)
+    assert_allclose(expected, fed(IncrementalPCA(4), batches).components_, atol=1e-11)
 
 
 def test_dependent_columns_give_zeros(rng):
@@ -62,18 +65,83 @@ def test_dependent_columns_give_zeros(rng):
     assert_allclose(model.transform(X).var(axis=0, ddof=1), [1, 1, 1, 0, 0, 0])
 
 
+@pytest.mark.parametrize("code", [9999999, 999999999])
+@pytest.mark.parametrize("n_batches", [1, 5, 500])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_columns_that_share_a_missing_value_code(
+    rng, is_pca, monkeypatch, code, n_batches, storage
+):
+    monkeypatch.setattr(_stream, "WAITING_ITEMS", 0)
+    X = rng.normal(size=(5000, 20)) * np.r_[3, 3, np.ones(18)]
+    X[rng.random(5000) < 0.01, :2] = code
+    is_pca(fed(IncrementalPCA(3), map(storage, np.split(X, n_batches))), X)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
-def test_a_sketch_takes_over_when_the_covariance_cannot_fit(
-    monkeypatch, with_spectrum, storage, first
-):
-    monkeypatch.setattr(_stream, "_scatter_fits", lambda d: False)
-    monkeypatch.setattr(_stream, "WIDE_SCATTER_COLUMNS", 0)
-    X = with_spectrum(200, 300, 0.6 ** np.arange(60)) + 5
-    batches = [storage(batch) for batch in np.split(X, 5)]
-    model = fed(getattr(IncrementalPCA(3), first)(batches[0]), batches[1:])
-    exact = PCA(3).fit(X)
-    assert len(pickle.dumps(model)) < X.nbytes / 4
+def test_wide_batches_of_noise_are_exact(rng, is_pca, storage, first):
+    X = rng.normal(5, 1, (100, 2100))
+    batches = [storage(batch) for batch in np.split(X, 4)]
+    model = pickle.loads(pickle.dumps(getattr(IncrementalPCA(3), first)(batches[0])))
+    is_pca(fed(model, batches[1:]), X)
+
+
+def test_too_little_memory_is_an_error_and_not_another_answer(rng, is_pca, monkeypatch):
+    X = rng.normal(size=(40, 300))
+    model = IncrementalPCA(3).partial_fit(X[:20])
+    monkeypatch.setattr(memory, "ALWAYS_TRIED_BYTES", 0)
+    monkeypatch.setattr(memory, "usable_bytes", lambda: 5 * X.nbytes)
+    with pytest.raises(MemoryError, match="PCA.fit"):
+        model.partial_fit(X[20:])
+    is_pca(model, X[:20])
+
+
+def test_a_fit_too_large_to_keep_is_exact_and_does_not_go_on(rng, is_pca, monkeypatch):
+    monkeypatch.setattr(_incremental_pca, "LARGEST_KEPT_FACTOR", 0)
+    X = rng.normal(size=(40, 300))
+    model = pickle.loads(pickle.dumps(IncrementalPCA(3).fit(X)))
+    is_pca(model, X)
+    with pytest.raises(ValueError, match="every batch"):
+        model.partial_fit(X)
+
+
+def arrays_in(state):
+    if isinstance(state, np.ndarray):
+        yield state
+    elif isinstance(state, dict | tuple):
+        for part in state.values() if isinstance(state, dict) else state:
+            yield from arrays_in(part)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(12, 400), (100, 90), (200, 8), (20_000, 8)])
+@pytest.mark.parametrize("way", ["PCA", "fit", "batches", "one row first"])
+def test_no_pickle_holds_a_row(rng, storage, shape, way):
+    X = rng.normal(3, 1, shape)
+    X[:, 0] = 0  # which a triangular factor of the rows would skip, leaving the first row whole
+    if way in ("PCA", "fit"):
+        model = (PCA if way == "PCA" else IncrementalPCA)(1).fit(storage(X))
+    else:
+        batches = np.split(X, 4 if way == "batches" else [1, len(X) - 1])
+        model = fed(IncrementalPCA(1), map(storage, batches))
+    scores, saved = model.transform(X), pickle.dumps(model)
+    opened = pickle.loads(saved)
+    assert_array_equal(opened.transform(X), scores)
+    assert not any(value.tobytes() in saved for value in X[[0, 1, -1], 1:4].ravel())
+    for array in arrays_in(vars(opened)):
+        if array.shape[-1:] == X.shape[1:]:
+            for row in array.reshape(-1, X.shape[1]):
+                assert np.abs(X - row).max(axis=1).min() > 1e-6
+                assert np.abs(X - opened.mean_ - row).max(axis=1).min() > 1e-6
+
+
+def test_a_first_release_sketch_opens_and_goes_on(with_spectrum):
+    X = with_spectrum(200, 300, np.r_[5, 4, 3, np.full(150, 0.01)]) + 5
+    old, model = PCA(19).fit(X[:150]), IncrementalPCA(3).fit(X[:150])
+    sketch = old.components_ * old.singular_values_[:, None]
+    summary = {"n_samples": 150, "mean": old.mean_, "deviation": X[:150].std(axis=0)}
+    summary |= {"scatter": None, "waiting": (), "sketch": sketch}
+    model.__setstate__(vars(model) | {"_summary": summary})
+    model.partial_fit(X[150:])
     for name in ("explained_variance_", "explained_variance_ratio_", "noise_variance_", "mean_"):
-        assert_allclose(getattr(model, name), getattr(exact, name), rtol=1e-5)
-    assert_allclose(model.components_, exact.components_, atol=1e-6)
+        assert_allclose(getattr(model, name), getattr(PCA(3).fit(X), name), rtol=1e-5)

@@ -40,13 +40,14 @@ def test_scikit_learn_conventions(estimator, check):
 def test_matches_scikit_learns_full_svd(X, k, whiten, dtype):
     ours = PCA(k, whiten=whiten).fit(X.astype(dtype))
     theirs = decomposition.PCA(k, whiten=whiten, svd_solver="full").fit(X)
-    calls = [lambda m, X: m.transform(X), lambda m, X: m.score_samples(X)]
-    calls += [lambda m, X: m.get_covariance(), lambda m, X: m.get_precision()]
+    plain = decomposition.PCA(k, svd_solver="full").fit(X)  # whitening spoils their density
+    calls = [(theirs, lambda m, X: m.transform(X)), (plain, lambda m, X: m.score_samples(X))]
+    calls += [(plain, lambda m, X: m.get_covariance()), (plain, lambda m, X: m.get_precision())]
     if k != 0:
-        calls.append(lambda m, X: m.inverse_transform(m.transform(X)))
+        calls.append((theirs, lambda m, X: m.inverse_transform(m.transform(X))))
     tolerance = 1e-9 if dtype is np.float64 else 1e-4
-    for call in calls:
-        result, expected = call(ours, X.astype(dtype)), call(theirs, X)
+    for reference, call in calls:
+        result, expected = call(ours, X.astype(dtype)), call(reference, X)
         assert result.dtype == dtype
         assert_allclose(result, expected, atol=tolerance * np.abs(expected).max(initial=0))
     for name, value in vars(theirs).items():
@@ -246,3 +247,15 @@ def test_covariance_and_precision_of_many_components(k, dtype, tolerance):
     for found, power in (model.get_covariance(), 1), (model.get_precision(), -1):
         assert found.dtype == dtype
         np.testing.assert_allclose(found, axes * variances**power @ axes.T, atol=tolerance)
+
+
+@both
+def test_float32_results_keep_float64_axes_where_float32_would_lose_a_component(kind, rng):
+    X = rng.normal(50, 10, (500, 4)).astype(np.float32)
+    X[::20, :2] = 999999999
+    model = kind(whiten=True).fit(X)
+    scores = model.transform(X)
+    assert_allclose(np.cov(scores.T), np.eye(4), atol=1e-4)
+    results = [scores, model.inverse_transform(scores), model.explained_variance_]
+    for result in (*results, model.get_covariance(), model.get_precision()):
+        assert result.dtype == np.float32

@@ -8,34 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.linalg import helmert, lapack
 
 from simdlearn import PCA
 from simdlearn._core.threads import limit_threads
 from simdlearn._matrix import DenseMatrix
 from simdlearn._matrix.scatter import Scatter, column_scatter
-from simdlearn.decomposition import _pca, _routes
+from simdlearn.decomposition import _gram, _krylov, _pca, _routes
 from simdlearn.decomposition._solver import principal_axes, top_scores
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 
 STORAGES = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
-
-
-@pytest.fixture(params=["gram", "rough gram", "lanczos on gram", "lanczos", "lanczos if steep"])
-def route(request, monkeypatch):
-    """Send small problems down the routes that large ones take."""
-    name = request.param
-    monkeypatch.setattr(_pca, "SMALL_PROBLEM", 0)
-
-    def prefers_lanczos(depth, size, n_stored, k, tolerance, steep):
-        return name == "lanczos" or (steep and name == "lanczos if steep")
-
-    monkeypatch.setattr(_routes, "prefers_lanczos", prefers_lanczos)
-    monkeypatch.setattr(_routes, "gram_prefers_lanczos", lambda *_: name == "lanczos on gram")
-    dtype = np.float32 if name == "rough gram" else np.float64
-    monkeypatch.setattr(_routes, "gram_dtype", lambda *_: dtype)
-    return name
 
 
 @pytest.fixture(params=[(400, 150), (150, 400)], ids=["tall", "wide"])
@@ -86,30 +69,94 @@ def test_many_float32_rows_around_100(rng, is_pca):
     is_pca(PCA().fit(X), X, 1e-6)
 
 
-def jacobi_variances(X):
-    Z = helmert(len(X)) @ X
-    Z = Z if len(Z) >= Z.shape[1] else Z.T
-    values, _, _, work, _, _ = lapack.dgejsv(Z, joba=2, jobu=3, jobv=3, jobr=0, jobp=1)
-    return (values * work[0] / work[1]) ** 2 / (len(X) - 1)
-
-
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("n, d", [(500, 16), (400, 150), (50, 52), (40, 200)])
-def test_column_scales_from_a_millionth_to_a_billion(storage, n, d, rng):
+def test_column_scales_from_a_millionth_to_a_billion(storage, n, d, rng, is_pca):
     X = rng.normal(size=(n, d)) @ (np.eye(d) + 0.3 * rng.normal(size=(d, d)) / d**0.5)
     X *= rng.permutation(np.logspace(-6, 9, d))
     k = min(n - 1, d)
     model = PCA(k, whiten=True).fit(storage(X))
-    assert_allclose(model.explained_variance_, jacobi_variances(X)[:k], rtol=1e-4)
+    is_pca(model, X)
     assert_allclose(model.transform(storage(X)).var(axis=0, ddof=1), 1, rtol=1e-3)
 
 
-def test_one_huge_column_does_not_drown_the_others(route, shape, rng):
+def timestamps(rng, n):
+    return np.round((1.7e9 + 3e7 * rng.random(n)) * 1e9)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["1e9", "1e60", "nanoseconds", "three units", "shared code"])
+def test_huge_columns_do_not_drown_the_others(route, shape, storage, kind, rng, is_pca, ran):
+    X, stamps = rng.normal(size=shape) * (rng.random(shape) < 0.3), timestamps(rng, shape[0])
+    if kind == "shared code":
+        X[::20, 7:9] = 999999999
+    elif kind == "three units":
+        X[:, 7:10] = np.column_stack([rng.permutation(stamps) / u for u in (1, 1e6, 1e9)])
+    else:
+        X[:, 7] = stamps if kind == "nanoseconds" else X[:, 7] * float(kind)
+    is_pca(PCA(6).fit(storage(X)), X)
+    assert ran[-1] == ("lanczos" if route in ("lanczos", "lanczos if steep") else "factor")
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_huge_column_given_twice(route, shape, storage, rng, oracle):
     X = rng.normal(size=shape)
-    X[:, 7] *= 1e9
-    model, variances = PCA(6).fit(X), jacobi_variances(X)
-    assert_allclose(model.explained_variance_, variances[:6], rtol=1e-6)
-    assert_allclose(model.noise_variance_, variances[6:].sum() / (min(shape) - 6), rtol=1e-4)
+    X[:, 7] = timestamps(rng, len(X))
+    model = PCA(5).fit(storage(np.column_stack([X, X[:, 7]])))
+    assert_allclose(model.explained_variance_, oracle(X)[1][:5] * [2, 1, 1, 1, 1], rtol=1e-6)
+
+
+def test_the_route_asked_for_runs(route, shape, with_spectrum, is_pca, ran):
+    X = with_spectrum(*shape, np.r_[90, 8, 7, 6, 5, np.linspace(2, 1, 135)])
+    is_pca(PCA(5).fit(X), X)
+    expected = {
+        "rough gram": ["float32", "rayleigh-ritz", "gram"],
+        "lanczos on gram": ["lanczos on gram", "gram"],
+        "lanczos": ["lanczos" if shape[0] > shape[1] else "short lanczos"],
+    }
+    assert ran == expected.get(route, ["gram"])
+
+
+@pytest.mark.parametrize("solver", [(_gram, "leading_eigh"), (_krylov, "_run")])
+def test_a_wrong_pair_is_caught_by_its_residual(route, shape, solver, rng, is_pca, monkeypatch):
+    solve = getattr(*solver)
+
+    def spoiled(*arguments):
+        values, vectors = solve(*arguments)
+        return np.r_[values[:-1], values[-1] * (1 - 1e-5)], vectors
+
+    monkeypatch.setattr(*solver, spoiled)
+    X = rng.normal(size=shape)
+    is_pca(PCA(4).fit(X), X)
+
+
+@pytest.mark.parametrize(
+    "n, d, kind, k, expected",
+    [
+        (300, 20, "noise", None, ["gram"]),
+        (3000, 200, "counts", 5, ["lattice", "gram"]),
+        (20_000, 160, "float32", 5, ["float32", "gram"]),
+        (2000, 600, "noise", 20, ["float32", "gram"]),
+        (1500, 1000, "noise", 2, ["float32", "lanczos on gram", "gram"]),
+        (3000, 1200, "sparse", 10, ["lanczos"]),
+        (1200, 3000, "sparse", 10, ["short lanczos"]),
+        (3000, 400, "timestamp", 5, ["lanczos"]),
+        (3000, 40, "timestamp", 5, ["factor"]),
+    ],
+)
+def test_default_routes(n, d, kind, k, expected, rng, ran):
+    X = rng.poisson(3, (n, d)) if kind == "counts" else rng.normal(size=(n, d))
+    X = X * (rng.random((n, d)) < 0.01) if kind == "sparse" else X
+    X = X.astype(np.float32) if kind == "float32" else X
+    Z, skipped = X - X.mean(axis=0, dtype=float), int(kind == "timestamp")
+    if skipped:  # the first component is that column, to 1e-30
+        X[:, 0] = timestamps(rng, n)
+        along = X[:, :1] - X[:, 0].mean()
+        Z = Z[:, 1:] - along @ (along.T @ Z[:, 1:]) / (along**2).sum()
+    found = PCA(k).fit(sparse.csr_array(X) if kind == "sparse" else X).explained_variance_[skipped:]
+    exact = np.linalg.eigvalsh(Z.T @ Z if n > d else Z @ Z.T)[::-1] / (n - 1)
+    assert_allclose(found, exact[: len(found)], rtol=1e-4 if kind == "float32" else 1e-6)
+    assert ran == expected
 
 
 @pytest.mark.parametrize("smallest", [1e-2, 1e-5, 1e-11])
@@ -171,7 +218,7 @@ def test_a_misleading_sample(route, kind, rng, is_pca):
 
 @pytest.mark.parametrize("n, d", [(9000, 50), (1100, 300), (100, 2500)])
 @pytest.mark.parametrize("kind", ["uint8", "float", "/ 255", "float32 / 255", "fraction", "large"])
-def test_integer_arithmetic(isa, n, d, kind, rng, is_pca, monkeypatch):
+def test_integer_arithmetic(isa, n, d, kind, rng, is_pca, monkeypatch, ran):
     monkeypatch.setattr(_routes, "ROUGH_WORK", 0)
     monkeypatch.setattr(_pca, "SMALL_PROBLEM", 0)
     X = rng.integers(0, 256, (n, d), dtype=np.uint8)
@@ -180,6 +227,7 @@ def test_integer_arithmetic(isa, n, d, kind, rng, is_pca, monkeypatch):
     if kind in ("fraction", "large"):  # one entry that the sample misses
         X[-2, -1] = 100.5 if kind == "fraction" else 70_000
     is_pca(PCA(5).fit(X), X)
+    assert ("lattice" in ran) == (kind not in ("fraction", "large"))
     if n > d and kind in ("uint8", "float", "/ 255"):
         scatter, Z = column_scatter(DenseMatrix(X), np.float32), X - X.mean(axis=0)
         assert not scatter.rough
@@ -208,13 +256,6 @@ def test_thread_count_does_not_change_a_bit(route, storage, rng):
     assert_array_equal(PCA(10).fit_transform(X), alone)
 
 
-def test_default_routes_on_noise(rng, is_pca):
-    X = rng.normal(size=(2000, 600))
-    is_pca(PCA(20).fit(X), X)
-    X = sparse.random_array((1200, 3000), density=0.01, rng=rng, format="csr")
-    is_pca(PCA(10).fit(X), X)
-
-
 def test_top_scores_at_a_loose_tolerance(route, shape, with_spectrum):
     X = with_spectrum(*shape, 1 / np.arange(1, 100))
     scores = top_scores(X, 2, 1e-2, np.float32)
@@ -236,8 +277,8 @@ class RowBlocksOnly(DenseMatrix):
     def normal_product(self, B):
         return sum(block.normal_product(B) for block in self.blocks())
 
-    def rotated_gram(self, B):
-        return sum(block.rotated_gram(B) for block in self.blocks())
+    def rotated_gram(self, B, offset=None):
+        return sum(block.rotated_gram(B, offset) for block in self.blocks())
 
     product = gram = None
 

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -118,14 +120,15 @@ class Matrix(ABC):
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
         """Z.T @ (Z @ B)."""
-        return self.T.product(self.product(B))
+        blocks = self.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
+        return reduce(iadd, (block.T.product(block.product(B)) for block in blocks))
 
-    def rotated_gram(self, B: np.ndarray) -> np.ndarray:
-        """(Z @ B).T @ (Z @ B), which resolves what the rounding of Z.T @ Z hides."""
+    def rotated_gram(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+        """The Gram matrix of Z @ B + offset, which resolves what the rounding of Z.T @ Z hides."""
         from .dense import DenseMatrix
 
         blocks = self.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
-        return sum(DenseMatrix(block.product(B)).gram()[0] for block in blocks)  # type: ignore[return-value]
+        return reduce(iadd, (DenseMatrix(block.product(B, offset)).gram()[0] for block in blocks))
 
     def moments(self, weights: np.ndarray | None = None) -> Moments:
         """The moments of X's columns, at any offset and size. Raises NotFiniteError.

@@ -1,7 +1,7 @@
 """The centred Gram matrix in one pass, with an estimate of its own rounding error."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,11 @@ class Scatter(NamedTuple):
     def mean(self) -> np.ndarray:
         return self.origin + self.offset
 
+    def recentred(self) -> "Scatter":
+        """The same, about the rounded mean. The origin may have been one of the rows."""
+        mean = self.mean
+        return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
+
     def merged(self, other: "Scatter") -> "Scatter":
         """The scatter of both sets of rows together."""
         n = self.n_samples + other.n_samples
@@ -65,6 +70,14 @@ def common_scale(deviation: float) -> float:
 
 def centred(X: Matrix, mean: np.ndarray, scale: float) -> Matrix:
     return X.view(mean, None if scale == 1 else np.full(len(mean), scale))
+
+
+def centred_rows(X: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A dense float64 copy of X about its exact mean, and how far that is from `mean`."""
+    rows = np.subtract(X if isinstance(X, np.ndarray) else X.toarray(), mean, dtype=np.float64)
+    offset = rows.mean(axis=0)
+    rows -= offset
+    return rows, offset
 
 
 def column_scatter(X: Matrix, dtype: type = np.float64) -> Scatter:

@@ -21,6 +21,8 @@ FEW_ROWS = 2
 # Implicit centring cancels in a column whose values lie within this share of its mean. A few rows
 # tell which columns do.
 NARROW_SPREAD, PROBED_ROWS = 0.03, 5
+# Entries of Z @ B that a normal product holds at once, unless eight columns have more.
+MIDDLE_ITEMS = 2**22
 # Values between these sizes can be multiplied first and scaled afterwards.
 SAFE_SCALES = 1e-50, 1e50
 
@@ -113,6 +115,10 @@ class SparseMatrix(Matrix):
         return G, sums
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
+        step = max(MIDDLE_ITEMS // self.shape[0], 8)
+        if B.shape[1] > step:
+            parts = np.split(B, range(step, B.shape[1], step), axis=1)
+            return np.hstack([self.normal_product(part) for part in parts])
         return self._transpose.product(self.conditioned._unchecked_product(B))
 
     @cached_property

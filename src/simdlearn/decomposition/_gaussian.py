@@ -7,6 +7,7 @@ import numpy as np
 
 from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map
 from .._matrix.base import BLOCK_ITEMS
+from ._residuals import deflated
 
 # The rounding error that a squared distance may take from a subtraction, by the model's dtype.
 MAX_CANCELLATION = {"d": 1e-9, "f": 1e-3}
@@ -52,6 +53,7 @@ class Gaussian(NamedTuple):
             if k < d:
                 residuals = DenseMatrix(scores).product(self.components, self.mean)
                 residuals -= block.X if isinstance(block.X, np.ndarray) else block.X.toarray()
+                residuals = deflated(self.components, residuals.T).T  # a huge column's rounding
                 out -= DenseMatrix(residuals).row_squares() * (0.5 / elsewhere)
         if not np.isfinite(densities).all():
             raise NotFiniteError

@@ -7,11 +7,14 @@ from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
 
 from .._core.fitting import fit_method
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
-from .._matrix import NotFiniteError
+from .._matrix import NotFiniteError, as_matrix
 from . import _stream
 from ._model import LinearModel, fitted_attributes
-from ._solver import Axes
+from ._pca import TOLERANCES
+from ._solver import Axes, principal_axes
 
+# The entries of the largest factor that `fit` makes, in case `partial_fit` follows.
+LARGEST_KEPT_FACTOR = 2**25
 SOLVED_ON_DEMAND = (
     "components_",
     "explained_variance_",
@@ -24,9 +27,9 @@ SOLVED_ON_DEMAND = (
 class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
     """PCA of data that arrives in batches.
 
-    Where the covariance matrix fits in memory, the answer is that of PCA on all the rows,
-    whatever the batching. `partial_fit` only updates that matrix; the axes are solved for when
-    they are first used.
+    The answer is that of PCA on all the rows, whatever the batching. `partial_fit` only updates a
+    factor of the covariance matrix; the axes are solved for when they are first used. A pickle
+    holds that factor, and no row.
 
     Parameters
     ----------
@@ -95,7 +98,12 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         self.batch_size_ = self.batch_size or 5 * d
         k = self._first_n_components(n if self.n_components else min(n, self.batch_size_), d)
         try:
-            summary, axes = _stream.summarise(X, k)
+            if min(n, d) * d <= LARGEST_KEPT_FACTOR:
+                summary = _stream.extended(None, X)
+                axes = _stream.solve(summary, k)
+            else:
+                summary = {"n_samples": n, **as_matrix(X).moments()._asdict()}
+                axes = principal_axes(as_matrix(X), k, TOLERANCES[np.float64])
         except NotFiniteError:
             refuse_non_finite(X, "IncrementalPCA")
         self._keep(summary, k, result_dtype(X))
@@ -118,6 +126,11 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         self
         """
         summary = self.__dict__.get("_summary")
+        if summary is not None and "factor" not in summary:
+            raise ValueError(
+                "fit kept only the components of so large a matrix, and partial_fit could not go "
+                "on from them exactly. Clone the estimator, and pass every batch to partial_fit."
+            )
         X = check_matrix(X, self, reset=summary is None)
         k = self._first_n_components(*X.shape) if summary is None else self.n_components_
         if self.n_components not in (None, k):
@@ -127,7 +140,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
             )
         single = result_dtype(X) is np.float32 and (summary is None or self._dtype == "float32")
         try:
-            summary = _stream.extended(summary, X, k)
+            summary = _stream.extended(summary, X)
         except NotFiniteError:
             refuse_non_finite(X, "IncrementalPCA")
         self._keep(summary, k, np.float32 if single else np.float64)
@@ -159,6 +172,17 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         dtype = np.dtype(self._dtype).type
         for name, value in fitted_attributes(axes, self.n_samples_seen_, dtype).items():
             self.__dict__.setdefault(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.get("_summary", {}).get("waiting"):
+            state["_summary"] = _stream.without_rows(state["_summary"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "sketch" in state.get("_summary", ()):
+            state = {**state, "_summary": _stream.upgraded(state["_summary"])}
+        super().__setstate__(state)
 
     def __getattr__(self, name: str) -> Any:
         if name not in SOLVED_ON_DEMAND or "_summary" not in self.__dict__:

@@ -13,6 +13,9 @@ from .._matrix import affine_map
 from ._gaussian import Gaussian
 from ._solver import Axes
 
+# A score's terms may have this many times its variance, before float32 rounds it by over 1e-4.
+FLOAT32_CANCELLATION = 1e7
+
 
 class _Containers(TransformerMixin):
     def transform(self, X: Any, scores: np.ndarray) -> Any:
@@ -20,15 +23,26 @@ class _Containers(TransformerMixin):
         return scores
 
 
+def narrowed_if_safe(values: np.ndarray, terms: np.ndarray, axes: Axes) -> np.ndarray:
+    """As float32, unless that shows in scores or residuals. `terms` has each column's squares."""
+    sizes = np.einsum("ij,ij,j->i", axes.components, axes.components, terms)
+    sizes, squares = np.append(sizes, terms.sum() - sizes.sum()), np.append(axes.squares, axes.rest)
+    cancels = (sizes > FLOAT32_CANCELLATION * squares) & (squares > 0)
+    return values if cancels.any() else values.astype(np.float32)
+
+
 def fitted_attributes(axes: Axes, n_samples: int, dtype: type) -> dict[str, Any]:
     k, d = axes.components.shape
     total, n_rest = axes.squares.sum() + axes.rest, min(n_samples, d) - k
     per_sample = 1 / (max(n_samples - 1, 1) * axes.scale)
+    components = axes.components
+    if dtype is np.float32:
+        components = narrowed_if_safe(components, axes.squares @ components**2, axes)
     with np.errstate(over="ignore"):  # a variance can be too large for the dtype of its data
         variances = axes.squares * per_sample / axes.scale
         noise = axes.rest / n_rest * per_sample / axes.scale if n_rest > 0 else 0
         return {
-            "components_": axes.components.astype(dtype, copy=False),
+            "components_": components,
             "explained_variance_": variances.astype(dtype, copy=False),
             "explained_variance_ratio_": (axes.squares / (total or 1)).astype(dtype, copy=False),
             "singular_values_": (np.sqrt(axes.squares) / axes.scale).astype(dtype, copy=False),
@@ -70,12 +84,18 @@ class LinearModel:
             refuse_non_finite(X, type(self).__name__)
         if self.whiten:
             scores /= self._deviations(zero=np.inf)
+        if dtype is np.float64 and X.dtype.char == "f":
+            scores = self._narrowed(scores)
         if (
             "_sklearn_output_config" in self.__dict__
             or get_config()["transform_output"] != "default"
         ):
             return _Containers.transform(self, original, scores)  # type: ignore[arg-type]
         return scores
+
+    def _narrowed(self, result: np.ndarray) -> np.ndarray:
+        """In the dtype of the fitted data, even if the components had to be float64."""
+        return result.astype(self.explained_variance_.dtype, copy=False)
 
     def _deviations(self, zero: float = 0) -> np.ndarray:
         """Each component's standard deviation, even where its square overflows or vanishes."""
@@ -110,23 +130,20 @@ class LinearModel:
         points = affine_map(X, components, None, self.mean_, dtype)
         if points is None:
             refuse_non_finite(X, type(self).__name__)
-        return points
+        return self._narrowed(points) if X.dtype.char == "f" else points
 
     def get_covariance(self) -> np.ndarray:
         """The covariance of the probabilistic PCA model, of shape (n_features, n_features)."""
-        return self._gaussian().covariance()
+        return self._narrowed(self._gaussian().covariance())
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`, with zero variances raised to the rounding level."""
-        return self._gaussian().precision()
+        return self._narrowed(self._gaussian().precision())
 
     def _gaussian(self) -> Gaussian:
         self._require_fit()
         variances, noise = self.explained_variance_.astype(np.float64), float(self.noise_variance_)
-        along = np.maximum(variances, noise)
-        if self.whiten:  # scikit-learn's convention
-            along = noise + (along - noise) * variances
-        return Gaussian(self.mean_, self.components_, along, noise)
+        return Gaussian(self.mean_, self.components_, np.maximum(variances, noise), noise)
 
     def _require_fit(self) -> None:
         if "mean_" not in self.__dict__:

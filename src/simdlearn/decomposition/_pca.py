@@ -10,7 +10,7 @@ from .._core.fitting import fit_method
 from .._core.lazy import by_blocks, record_passes
 from .._core.validation import check_blocks, check_matrix, is_dask, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
-from ._model import LinearModel, fitted_attributes
+from ._model import LinearModel, fitted_attributes, narrowed_if_safe
 from ._solver import FULL_PRECISION, principal_axes
 
 # The relative accuracy of each variance, by the dtype of the results.
@@ -154,7 +154,9 @@ class PCA(LinearModel, _ScikitPCA):
         except NotFiniteError:
             refuse_non_finite(X, "PCA")
         self.__dict__.update(fitted_attributes(axes, n, dtype))
-        self.mean_ = axes.mean.astype(dtype, copy=False)
+        self.mean_ = axes.mean
+        if self.components_.dtype.char == "f":
+            self.mean_ = narrowed_if_safe(axes.mean, n * (axes.mean * axes.scale) ** 2, axes)
         self.n_samples_, self.n_components_ = n, len(axes.squares)
         record_passes(self, X)
 
@@ -175,7 +177,7 @@ class PCA(LinearModel, _ScikitPCA):
             densities = gaussian.log_density(as_matrix(X))
         except NotFiniteError:
             refuse_non_finite(X, "PCA")
-        return densities.astype(np.result_type(result_dtype(X), self.components_), copy=False)
+        return self._narrowed(densities) if result_dtype(X) is np.float32 else densities
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples(X)`.

@@ -23,11 +23,13 @@ ROUGH_WORK, ROUGH_COLUMNS = 2e8, 40
 FEW_COMPONENTS, MANY_COMPONENTS = 0.05, 0.2
 # A greater share of the variance may need all of them.
 NEARLY_ALL = 0.97
+# The copies of a factor that its SVD holds at once.
+FACTOR_COPIES = 7
 
 
 class Plan(NamedTuple):
     lanczos: bool
-    lanczos_if_steep: bool  # rather than resolve the whole Gram matrix
+    lanczos_if_steep: bool  # rather than the SVD of a factor
     dtype: type  # of the Gram matrix's arithmetic
 
 
@@ -52,29 +54,40 @@ def plan(X: Matrix, k: int, share: float | None, wide: bool, tolerance: float) -
             int(FEW_COMPONENTS * size),
             int(size * (1 if share > NEARLY_ALL else MANY_COMPONENTS)),
         )
-    lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance, False)
+    lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance)
     require_room(X.shape, wide, few, lanczos)
-    if_steep = not (lanczos or share) and prefers_lanczos(
-        depth, size, X.n_stored, k, tolerance, True
-    )
+    if_steep = not lanczos and steep_prefers_lanczos(X, few, wide, tolerance)
     return Plan(lanczos, if_steep, gram_dtype(depth, size, many, tolerance))
 
 
-def prefers_lanczos(
-    depth: int, size: int, n_stored: int | None, k: int, tolerance: float, steep: bool
-) -> bool:
+def prefers_lanczos(depth: int, size: int, n_stored: int | None, k: int, tolerance: float) -> bool:
     """Whether to iterate on X itself, rather than form the Gram matrix of its short side."""
     if 2 * basis_size(k) > size:
         return False
-    gram, one_pass = depth * size**2 / (2 if steep else 4), DENSE_PASS * depth * size
+    gram = depth * size**2 / 4
     if n_stored is not None:
-        gram = min(depth * size**2 / 2 + 4 * one_pass, SPARSE_PAIR * n_stored**2 / depth)
-        one_pass = SPARSE_PASS * (n_stored + 4 * depth)
+        gram = min(2 * gram + 4 * DENSE_PASS * depth * size, SPARSE_PAIR * n_stored**2 / depth)
     solve = min(lanczos_cost(DENSE_PASS * size**2, size, k, tolerance), DIRECT_EIGH * size**3)
-    gram += GRAM_RESULT * size**2 + (GRADED_EIGH * size**3 if steep else solve)
-    return lanczos_cost(2 * one_pass, size, k, tolerance) < gram or (
+    gram += GRAM_RESULT * size**2 + solve
+    return lanczos_cost(_two_passes(depth, size, n_stored), size, k, tolerance) < gram or (
         size > 4096 and 32 * size**2 > usable_bytes()
     )
+
+
+def steep_prefers_lanczos(X: Matrix, k: int, wide: bool, tolerance: float) -> bool:
+    """Whether Lanczos in stages, on the side of the columns, costs less than a factor's SVD."""
+    n, d = X.shape
+    size = n if wide else d
+    if 2 * basis_size(k) > size:
+        return False
+    factor = GRADED_EIGH * size**2 * d + n * d * size / 2
+    return lanczos_cost(_two_passes(n, d, X.n_stored), d, k, tolerance) < factor
+
+
+def _two_passes(depth: int, size: int, n_stored: int | None) -> float:
+    if n_stored is None:
+        return 2 * DENSE_PASS * depth * size
+    return 2 * SPARSE_PASS * (n_stored + 4 * depth)
 
 
 def gram_dtype(depth: int, size: int, k: int, tolerance: float) -> type:
@@ -90,5 +103,13 @@ def require_room(shape: tuple[int, int], wide: bool, k: int, lanczos: bool) -> N
     require_memory(
         8 * (working + 3 * k * shape[1]),
         f"PCA of a {shape[0]:,} x {shape[1]:,} matrix with {k:,} components",
+        "Pass a smaller integer as n_components.",
+    )
+
+
+def require_factor_room(shape: tuple[int, int], wide: bool) -> None:
+    require_memory(
+        8 * FACTOR_COPIES * shape[not wide] * shape[1],
+        f"PCA of a {shape[0]:,} x {shape[1]:,} matrix whose variances span a wide range",
         "Pass a smaller integer as n_components.",
     )

@@ -1,7 +1,7 @@
 """The singular values and right singular vectors of centred data, to a stated accuracy.
 
-Every route solves for the eigenvectors of Z.T @ Z or Z @ Z.T, whichever is smaller. A cheap
-answer is kept only if its error estimate allows; otherwise more passes over X refine it.
+A route returns only what residuals prove, and otherwise hands over to a sturdier one: from the
+Gram matrix of the short side, to Lanczos in stages, to the SVD of a factor.
 """
 
 from contextlib import nullcontext
@@ -11,14 +11,16 @@ import numpy as np
 
 from .._core.progress import SILENT
 from .._core.threads import serial_blas
-from .._matrix import DenseMatrix, Matrix, Moments, NotFiniteError, affine_map, as_matrix
-from .._matrix.scatter import Scatter, centred, common_scale, row_scatter
+from .._matrix import Matrix, Moments, NotFiniteError, affine_map, as_matrix
+from .._matrix.scatter import Scatter, centred, centred_rows, common_scale, row_scatter
 from . import _routes
 from ._dimension import most_probable_rank
-from ._gram import Pairs, Request, solve_gram, with_zeros
-from ._krylov import leading_eigenpairs, orthonormal_extension
+from ._factor import graded_svd, scatter_factor
+from ._gram import Request, solve_gram
+from ._krylov import leading_eigenpairs, orthonormal_extension, staged_eigenpairs
+from ._residuals import DIRECT_RANGE, Pairs, deflated, n_proved, orthonormalised
 from ._signs import with_signs
-from ._symmetric import DIRECT_RANGE, SMALL, matmul
+from ._symmetric import SMALL
 
 # The tolerance that asks for float64 arithmetic throughout.
 FULL_PRECISION = 1e-10
@@ -34,7 +36,7 @@ class Axes(NamedTuple):
     rest: float  # along all other directions
 
 
-Solution = tuple[np.ndarray, float, Pairs]  # the mean and scale, and the short side's eigenpairs
+Solution = tuple[np.ndarray, float, Pairs]  # the mean and scale, and the eigenpairs of Z.T @ Z
 
 
 def top_scores(X: Any, k: int, tolerance: float = 1e-6, dtype: type = np.float64) -> np.ndarray:
@@ -64,37 +66,24 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
     plan = _routes.plan(X, k, share, wide, tolerance)
 
     with serial_blas if max(n * wide, d) > SMALL else nullcontext():
-        moments, solution, iterated = _moments(X) if wide else None, None, False
+        moments, scatter, solution = _moments(X) if wide else None, None, None
         if not plan.lanczos:
-            hasty = request._replace(shallow=plan.lanczos_if_steep)
-            solution = _from_gram(X, moments, hasty, plan.dtype)
+            scatter, solution = _from_gram(X, moments, request, plan.dtype)
         if solution is None and (plan.lanczos or plan.lanczos_if_steep):
             moments = moments or _moments(X)
-            solution = _from_lanczos(X, moments, request)
-            if not (iterated := solution is not None):
+            if wide and plan.lanczos and k > 0:
+                solution = _from_short_lanczos(X, moments, request)
+            solution = solution or _from_lanczos(X, moments, request)
+            if solution is None:
                 _routes.require_room(X.shape, wide, min(k, n // 4, d // 4), lanczos=False)
-        solution = solution or _from_gram(X, moments, request, np.float64)
-        assert solution is not None
-        mean, scale, (squares, components, rest) = solution
-        if wide:
-            with SILENT.phase("components"):
-                Z = centred(X, mean, scale)
-                squares, components = _across(Z, solution[2], len(squares) if share else k)
-        if moments and k > 0 and squares[-1] < DIRECT_RANGE * squares[0]:
-            sizes = n * (moments.deviation * scale) ** 2
-            squares, components, _ = with_zeros(Pairs(squares, components, rest), sizes)
-            if iterated:
-                rest = _rest_by_column(squares, components, sizes)
+        if solution is None and (scatter is None or scatter.rough):
+            scatter, solution = _from_gram(X, moments, request, np.float64)
+        if solution is None:
+            assert scatter is not None
+            solution = _from_factor(X, scatter, request)
+        mean, scale, pairs = solution
+        squares, components, rest = _with_zeros(pairs, 1 if share else k)
     return Axes(mean, scale, squares, with_signs(components), rest)
-
-
-def axes_of_scatter(scatter: Scatter, k: int, X: Matrix | None) -> Axes:
-    """The axes of a float64 column scatter. X, if at hand, resolves the smallest variances."""
-    with serial_blas:
-        Z = None if X is None else centred(X, scatter.mean, scatter.scale)
-        pairs = solve_gram(scatter, Z, Request(k, None, FULL_PRECISION))
-    assert pairs is not None
-    return Axes(scatter.mean, scatter.scale, pairs.values, with_signs(pairs.vectors), pairs.rest)
 
 
 def _moments(X: Matrix) -> Moments:
@@ -102,53 +91,80 @@ def _moments(X: Matrix) -> Moments:
         return X.moments()
 
 
-def _from_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | None:
-    """None if so many components are wanted that the Gram matrix is the better way."""
-    scale = common_scale(moments.deviation.max())
-    total = X.shape[0] * ((moments.deviation * scale) ** 2).sum()
-    Z, wanted = request.short_side(centred(X, moments.mean, scale)), request.wanted(total)
-    size = Z.shape[1]
-    if wanted.limit == 0 or total == 0:
-        return moments.mean, scale, Pairs(np.zeros(wanted.limit), np.eye(wanted.limit, size), total)
-    with SILENT.phase("Lanczos"):
-        found = leading_eigenpairs(Z.normal_product, size, wanted, request.tolerance, factored=True)
-    return found and (moments.mean, scale, Pairs(*found, max(total - found[0].sum(), 0)))
-
-
 def _from_gram(
     X: Matrix, moments: Moments | None, request: Request, dtype: type
-) -> Solution | None:
-    """None if float32 was too rough, or the spectrum too steep for a shallow request."""
+) -> tuple[Scatter, Solution | None]:
     with SILENT.phase("Gram matrix"):
         scatter = row_scatter(X, moments, dtype) if request.wide and moments else X.scatter(dtype)
     mean = scatter.mean
+    Z = centred(X, mean, scatter.scale)
     with SILENT.phase("eigenvectors"):
-        pairs = solve_gram(scatter, request.short_side(centred(X, mean, scatter.scale)), request)
-    return pairs and (mean, scatter.scale, pairs)
+        pairs = solve_gram(scatter, Z.T if request.wide else Z, request)
+    if pairs and request.wide:
+        with SILENT.phase("components"):
+            pairs = _across(pairs, Z.conditioned.T.product(pairs.vectors.T))
+    return scatter, pairs and (mean, scatter.scale, pairs)
 
 
-def _rest_by_column(squares: np.ndarray, components: np.ndarray, sizes: np.ndarray) -> float:
-    """What the components leave of each column, bounded so that a huge one cannot swamp the sum."""
-    shares = components**2
-    most = squares[-1] * np.maximum(1 - shares.sum(axis=0), 0)
-    return np.clip(sizes - squares @ shares, 0, most).sum()
+def _scaled(X: Matrix, moments: Moments) -> tuple[Matrix, float, np.ndarray]:
+    """Z, its scale, and each of its columns' sum of squares."""
+    scale = common_scale(moments.deviation.max())
+    return centred(X, moments.mean, scale), scale, X.shape[0] * (moments.deviation * scale) ** 2
 
 
-def _across(Z: Matrix, pairs: Pairs, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """k sums of squares and orthonormal components, from the eigenpairs of Z @ Z.T."""
-    squares = np.zeros(k)
-    squares[: len(pairs.values)] = pairs.values
-    rank = int(np.count_nonzero(squares))
-    columns = Z.conditioned.T.product(pairs.vectors[:rank].T / np.sqrt(squares[:rank]))
-    overlaps = DenseMatrix(columns).gram()[0] if rank else np.eye(0)
-    error = np.abs(overlaps - np.eye(rank)).max(initial=0)
-    # Errors point along the larger components, so a triangular correction removes them.
-    if error * rank > 0.5:
-        columns = np.linalg.qr(columns)[0]
-    elif error > 1e-13:
-        columns = matmul(columns, np.linalg.inv(np.linalg.cholesky(overlaps)).T)
-    if rank == k:
-        return squares, columns.T
+def _from_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | None:
+    Z, scale, sizes = _scaled(X, moments)
+    total = sizes.sum()
+    if request.limit == 0 or total == 0:
+        return moments.mean, scale, Pairs(np.empty(0), np.empty((0, len(sizes))), total)
+    with SILENT.phase("Lanczos"):
+        pairs = staged_eigenpairs(Z, sizes, request.wanted(total), request.tolerance)
+    return pairs and (moments.mean, scale, pairs)
+
+
+def _from_short_lanczos(X: Matrix, moments: Moments, request: Request) -> Solution | None:
+    """One stage on Z @ Z.T, where a huge column is in every entry and cannot be projected out."""
+    Z, scale, sizes = _scaled(X, moments)
+    total, tolerance = sizes.sum(), request.tolerance
+    with SILENT.phase("Lanczos"):
+        found = leading_eigenpairs(Z.T.normal_product, X.shape[0], request.wanted(total), tolerance)
+    if found is None or not (rest := total - found[0].sum()) > DIRECT_RANGE * found[0][0] > 0:
+        return None
+    with SILENT.phase("components"):
+        values, vectors = found
+        columns = Z.conditioned.T.product(vectors.T)
+        if n_proved(values, vectors.T, Z.conditioned.product(columns), tolerance) < len(values):
+            return None
+        return moments.mean, scale, _across(Pairs(values, vectors, rest), columns)
+
+
+def _from_factor(X: Matrix, scatter: Scatter, request: Request) -> Solution:
+    _routes.require_factor_room(X.shape, request.wide)
+    with SILENT.phase("factor"):
+        if request.wide:
+            F = centred_rows(X.X, scatter.mean)[0]
+            F *= scatter.scale
+        else:
+            F = scatter_factor(scatter, X)
+        return scatter.mean, scatter.scale, graded_svd(F, request.wanted(np.vdot(F, F)))
+
+
+def _across(pairs: Pairs, images: np.ndarray) -> Pairs:
+    """The pairs of Z.T @ Z, from those of Z @ Z.T and Z.T times their vectors."""
+    images /= np.sqrt(pairs.values)
+    return pairs._replace(vectors=orthonormalised(images))
+
+
+def _with_zeros(pairs: Pairs, k: int) -> Pairs:
+    """At least k pairs: any directions orthogonal to all the variance make up the number."""
+    values, vectors, rest = pairs
+    rank, d = vectors.shape
+    if rank >= k:
+        return pairs
+    if rank == 0:
+        return Pairs(np.zeros(k), np.eye(k, d), rest)
     rng = np.random.default_rng(0)
-    filling = rng.random((len(columns), k - rank)) - 0.5
-    return squares, np.hstack([columns, orthonormal_extension(columns.T, filling, rng)[0]]).T
+    filling = orthonormal_extension(vectors, rng.random((d, k - rank)) - 0.5, rng)[0]
+    if values[-1] <= DIRECT_RANGE * values[0]:
+        filling = deflated(vectors, filling)
+    return Pairs(np.r_[values, np.zeros(k - rank)], np.vstack([vectors, filling.T]), rest)

@@ -1,111 +1,114 @@
 """What IncrementalPCA remembers of the rows that it has seen.
 
-A summary is a plain dictionary, never changed in place. Besides the count and moments it holds
-either the exact scatter, with recent rows that are not yet in it, or a low-rank sketch of it.
+A summary is a plain dictionary, never changed in place. Besides the count and moments it holds a
+factor of the scatter, and recent batches that are not yet in it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._core.memory import ALWAYS_TRIED_BYTES, usable_bytes
+from .._core.memory import require_memory
+from .._core.threads import serial_blas
 from .._matrix import DenseMatrix, Moments, as_matrix
-from .._matrix.scatter import Scatter
-from ._solver import FULL_PRECISION, Axes, axes_of_scatter, principal_axes
+from .._matrix.scatter import centred_rows
+from ._factor import pivoted_cholesky, scatter_factor
+from ._routes import FACTOR_COPIES
+from ._solver import FULL_PRECISION, Axes, principal_axes
 
 Summary = dict[str, Any]
 
-# Adding to the scatter costs as much as this many rows a column, so smaller batches wait.
-WAITING_ROWS_PER_COLUMN = 0.5
-MAX_WAITING_BATCHES = 1024
-# The scatter, its update and the eigensolver need this many copies of a square matrix.
-SCATTER_COPIES = 8
-# `fit` keeps an exact scatter of wide data up to this many columns; the model grows as its square.
-WIDE_SCATTER_COLUMNS = 2048
-# Directions that a sketch keeps beyond those asked for, in case they grow.
-SKETCH_MARGIN = 16
-# Entries of a batch that a sketch takes in at once.
-SKETCH_STEP_ITEMS = 2**25
+# Batches wait until they have this many rows a column and this many entries, which repay a new
+# factor, or until there are this many of them.
+WAITING_ROWS_PER_COLUMN, WAITING_ITEMS, MAX_WAITING_BATCHES = 2, 2**17, 1024
 
 
-def summarise(X: Any, k: int) -> tuple[Summary, Axes]:
-    """The summary and the exact axes of X."""
-    matrix, (n, d) = as_matrix(X), X.shape
-    if n < WAITING_ROWS_PER_COLUMN * d and n * d <= WIDE_SCATTER_COLUMNS**2:
-        summary = _summary(n, matrix.moments(), waiting=(_stored(X),))
-        return summary, solve(summary, k)
-    if d <= WIDE_SCATTER_COLUMNS or (d <= n and _scatter_fits(d)):
-        scatter = matrix.scatter()
-        summary = _summary(n, _moments(scatter), scatter=scatter._asdict())
-        return summary, axes_of_scatter(scatter, k, matrix)
-    axes = principal_axes(matrix, min(k + SKETCH_MARGIN, n, d), 1e-6)
-    return _summary(n, matrix.moments(), sketch=_sketch(axes)), _first(axes, k)
+class Factor(NamedTuple):
+    """`rows.T @ rows` is the scatter of `n_samples` rows about their mean."""
+
+    n_samples: int
+    origin: np.ndarray
+    offset: np.ndarray  # mean - origin: kept apart, so that a large mean loses no digits
+    rows: np.ndarray
+
+    def merged(self, other: "Factor") -> "Factor":
+        n = self.n_samples + other.n_samples
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        between = gap * (self.n_samples * other.n_samples / n) ** 0.5
+        # The origin follows the mean, so that it is never the first row.
+        offset = self.offset + gap * (other.n_samples / n)
+        origin = self.origin + offset
+        offset += self.origin - origin
+        return Factor(n, origin, offset, np.vstack([self.rows, other.rows, between]))
 
 
-def extended(summary: Summary | None, X: Any, k: int) -> Summary:
-    """The summary with X's rows added. Raises NotFiniteError."""
-    d = X.shape[1]
-    if summary is None:
-        sketch = None if _scatter_fits(d) else np.empty((0, d))
-        summary = _summary(0, Moments(np.zeros(d), np.zeros(d)), sketch=sketch)
-    if summary["sketch"] is None and not (summary["scatter"] or _scatter_fits(d)):
-        summary = {
-            **summary,
-            "sketch": _sketch(solve(summary, min(summary["n_samples"], d))),
-            "waiting": (),
-        }
-    if summary["sketch"] is not None:
-        step = max(SKETCH_STEP_ITEMS // d, k)
-        for start in range(0, X.shape[0], step):
-            summary = _with_sketched(summary, X[start : start + step], k)
+def extended(summary: Summary | None, X: Any) -> Summary:
+    """The summary with X's rows added. Raises NotFiniteError and MemoryError."""
+    m, d = X.shape
+    summary = summary or {"n_samples": 0, "factor": None, "waiting": (), "lost": 0.0}
+    n, factor, waiting = summary["n_samples"] + m, summary["factor"], summary["waiting"]
+    require_memory(
+        8 * FACTOR_COPIES * min(n, d) * d,
+        f"partial_fit on {n:,} rows of {d:,} columns",
+        "PCA.fit needs far less, and reads a memory map, a sparse matrix or a Dask array in place.",
+    )
+    enough = max(WAITING_ROWS_PER_COLUMN * d, WAITING_ITEMS // d)
+    if m >= enough:
+        new = _factor_of(X)
+        moments = Moments(new.origin, np.hypot.reduce(new.rows, initial=0) / m**0.5)
+        factor = tuple(_compact(Factor(*factor).merged(new)) if factor else new)
+    else:
+        moments, waiting = as_matrix(X).moments(), (*waiting, _stored(X))
+    moments = _merged_moments(summary, m, moments)
+    summary = {**summary, **moments._asdict(), "n_samples": n, "factor": factor, "waiting": waiting}
+    n_waiting = n - (factor[0] if factor else 0)
+    if n_waiting >= enough or (len(waiting) >= MAX_WAITING_BATCHES and n > d):
+        return without_rows(summary)
+    return summary
+
+
+def without_rows(summary: Summary) -> Summary:
+    """The same summary, holding only what the mean and the scatter determine."""
+    if not summary["waiting"]:
         return summary
-    n, waiting = summary["n_samples"] + X.shape[0], summary["waiting"]
-    n_folded = summary["scatter"]["n_samples"] if summary["scatter"] else 0
-    if n - n_folded < WAITING_ROWS_PER_COLUMN * d and len(waiting) < MAX_WAITING_BATCHES:
-        moments = _merged_moments(summary, X)
-        return _summary(n, moments, summary["scatter"], (*waiting, _stored(X)))
-    scatter = _folded(summary, X)
-    return _summary(n, _moments(scatter), scatter._asdict())
+    return {**summary, "factor": tuple(_compact(_whole(summary))), "waiting": ()}
 
 
 def solve(summary: Summary, k: int) -> Axes:
-    if summary["sketch"] is not None:
-        axes = _first(_axes_of_rows(summary["sketch"], k), k)
-        total = summary["n_samples"] * ((summary["deviation"] * axes.scale) ** 2).sum()
-        return axes._replace(rest=max(total - axes.squares.sum(), 0))
     if summary["n_samples"] == 1:
-        d = len(summary["mean"])
-        return Axes(summary["mean"], 1.0, np.zeros(k), np.eye(k, d), 0.0)
-    if summary["scatter"] is None:
-        return principal_axes(as_matrix(_stacked(summary["waiting"])), k, FULL_PRECISION)
-    return axes_of_scatter(_folded(summary), k, None)
+        return Axes(summary["mean"], 1.0, np.zeros(k), np.eye(k, len(summary["mean"])), 0.0)
+    if summary["factor"]:
+        X = _with_mean_zero(_whole(summary).rows, k)
+    else:
+        X = _stacked(summary["waiting"])
+    axes = principal_axes(as_matrix(X), k, FULL_PRECISION)
+    return axes._replace(rest=axes.rest + (summary["lost"] * axes.scale) ** 2)
 
 
-def _summary(
-    n: int, moments: Moments, scatter: Any = None, waiting: tuple = (), sketch: Any = None
-) -> Summary:
-    parts = {"scatter": scatter, "waiting": waiting, "sketch": sketch}
-    return {"n_samples": n, **moments._asdict(), **parts}
+def upgraded(old: Summary) -> Summary:
+    """From release 0.1.0's summary, which held a scatter, or a sketch that had lost variance."""
+    n, d, scatter, sketch = old["n_samples"], len(old["mean"]), old["scatter"], old["sketch"]
+    factor, lost = None, 0.0
+    if sketch is not None:
+        factor, unit = (n, old["mean"], np.zeros(d), sketch), old["deviation"].max() or 1
+        squares = n * ((old["deviation"] / unit) ** 2).sum() - ((sketch / unit) ** 2).sum()
+        lost = float(unit * max(squares, 0) ** 0.5)
+    elif scatter:
+        R, order = pivoted_cholesky(scatter["matrix"], scatter["noise"])
+        origin = scatter["origin"] + scatter["offset"]
+        offset = (scatter["origin"] - origin) + scatter["offset"]
+        factor = scatter["n_samples"], origin, offset, R[:, order.argsort()] / scatter["scale"]
+    kept = {key: old[key] for key in ("n_samples", "mean", "deviation", "waiting")}
+    return {**kept, "factor": factor, "lost": lost}
 
 
-def _scatter_fits(d: int) -> bool:
-    n_bytes = SCATTER_COPIES * 8 * d**2
-    return n_bytes <= ALWAYS_TRIED_BYTES or n_bytes <= usable_bytes()
-
-
-def _moments(scatter: Scatter) -> Moments:
-    variances = np.maximum(scatter.matrix.diagonal(), 0) / scatter.n_samples
-    return Moments(scatter.mean, np.sqrt(variances) / scatter.scale)
-
-
-def _merged_moments(summary: Summary, X: Any) -> Moments:
-    mean, deviation = as_matrix(X).moments()
+def _merged_moments(summary: Summary, m: int, moments: Moments) -> Moments:
     if summary["n_samples"] == 0:
-        return Moments(mean, deviation)
-    new = X.shape[0] / (summary["n_samples"] + X.shape[0])
-    old, gap = 1 - new, mean - summary["mean"]
-    within = np.hypot(summary["deviation"] * old**0.5, deviation * new**0.5)
+        return moments
+    new = m / (summary["n_samples"] + m)
+    old, gap = 1 - new, moments.mean - summary["mean"]
+    within = np.hypot(summary["deviation"] * old**0.5, moments.deviation * new**0.5)
     return Moments(summary["mean"] + gap * new, np.hypot(within, gap * (old * new) ** 0.5))
 
 
@@ -131,44 +134,41 @@ def _stacked(waiting: tuple) -> Any:
     )
 
 
-def _folded(summary: Summary, X: Any = None) -> Scatter:
-    """The scatter of all rows: those already in it, those waiting, and X."""
-    batches, waiting = [] if X is None else [X], summary["waiting"]
-    if waiting and X is not None and X.shape[0] < X.shape[1]:
-        batches = [_stacked((*waiting, _stored(X)))]
-    elif waiting:
-        batches.append(_stacked(waiting))
-    total = summary["scatter"] and Scatter(**summary["scatter"])
-    for batch in batches:
-        scatter = as_matrix(batch).scatter()
-        total = total.merged(scatter) if total else scatter
-    return total
+def _factor_of(X: Any) -> Factor:
+    (n, d), matrix = X.shape, as_matrix(X)
+    if n <= d:
+        mean = matrix.moments().mean
+        rows, offset = centred_rows(X, mean)
+        return Factor(n, mean, offset, rows)
+    with serial_blas:
+        scatter = matrix.scatter().recentred()
+        rows = scatter_factor(scatter, matrix) / scatter.scale
+    return Factor(n, scatter.origin, scatter.offset, rows)
 
 
-def _with_sketched(summary: Summary, X: Any, k: int) -> Summary:
-    """Rows whose Gram matrix is the scatter so far are cut back to their leading directions."""
-    n_old, n_new = summary["n_samples"], X.shape[0]
-    mean = as_matrix(X).moments().mean
-    between = (mean - summary["mean"]) * (n_old * n_new / (n_old + n_new)) ** 0.5
-    rows = np.vstack(
-        [summary["sketch"], (X.toarray() if sparse.issparse(X) else X) - mean, between]
-    )
-    sketch = _sketch(_axes_of_rows(rows, min(k + SKETCH_MARGIN, *rows.shape)))
-    return _summary(n_old + n_new, _merged_moments(summary, X), sketch=sketch)
+def _whole(summary: Summary) -> Factor:
+    parts = [Factor(*summary["factor"])] if summary["factor"] else []
+    if summary["waiting"]:
+        parts.append(_factor_of(_stacked(summary["waiting"])))
+    return parts[0].merged(parts[1]) if len(parts) > 1 else parts[0]
 
 
-def _axes_of_rows(rows: np.ndarray, k: int) -> Axes:
-    """The axes of rows taken about zero: a reflection gives rows of mean zero and the same Gram."""
-    n, total = len(rows), rows.sum(axis=0)
+def _compact(factor: Factor) -> Factor:
+    """With no more rows than the rank, which depend on the data only through the scatter."""
+    X = _with_mean_zero(factor.rows)
+    if len(X) > X.shape[1]:
+        return factor._replace(rows=_factor_of(X).rows)
+    axes = principal_axes(DenseMatrix(X), len(X), FULL_PRECISION)
+    rows = axes.components * (np.sqrt(axes.squares) / axes.scale)[:, None]
+    return factor._replace(rows=rows[axes.squares > 0])
+
+
+def _with_mean_zero(rows: np.ndarray, least: int = 1) -> np.ndarray:
+    """A reflection gives one more row, a mean of zero and the same Gram matrix."""
+    n, total = max(len(rows), least), rows.sum(axis=0)
     last = (n + 1) ** -0.5
-    reflected = np.vstack([rows - total * ((1 - last) / n), -last * total])
-    return principal_axes(DenseMatrix(reflected), k, 1e-6)
-
-
-def _sketch(axes: Axes) -> np.ndarray:
-    return axes.components * (np.sqrt(axes.squares) / axes.scale)[:, None]
-
-
-def _first(axes: Axes, k: int) -> Axes:
-    rest = axes.rest + axes.squares[k:].sum()
-    return axes._replace(squares=axes.squares[:k], components=axes.components[:k].copy(), rest=rest)
+    reflected = np.zeros((n + 1, rows.shape[1]))
+    reflected[: len(rows)] = rows
+    reflected[:n] -= total * ((1 - last) / n)
+    reflected[n] = -last * total
+    return reflected

@@ -35,8 +35,8 @@ class BlockMatrix(Matrix):
     def normal_product(self, B: np.ndarray) -> np.ndarray:
         return self.X.reduce(self._each(_normal_product, B), add)
 
-    def rotated_gram(self, B: np.ndarray) -> np.ndarray:
-        return self.X.reduce(self._each(_rotated_gram, B), add)
+    def rotated_gram(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+        return self.X.reduce(self._each(_rotated_gram, B, offset), add)
 
     def _each(self, operation: Callable, *arguments: Any) -> Callable:
         return partial(operation, (self.shift, self.scale), *arguments)
@@ -71,5 +71,5 @@ def _normal_product(view: tuple, B: np.ndarray, block: Any) -> np.ndarray:
     return as_matrix(block).view(*view).normal_product(B)
 
 
-def _rotated_gram(view: tuple, B: np.ndarray, block: Any) -> np.ndarray:
-    return as_matrix(block).view(*view).conditioned.rotated_gram(B)
+def _rotated_gram(view: tuple, B: np.ndarray, offset: Any, block: Any) -> np.ndarray:
+    return as_matrix(block).view(*view).conditioned.rotated_gram(B, offset)
