@@ -86,6 +86,12 @@ def test_mle_agrees_with_the_evidence_summed_pair_by_pair(rng):
         )
 
 
+def test_mle_sees_the_factors_beside_a_timestamp(rng):
+    X = rng.normal(size=(2000, 3)) @ rng.normal(0, 3, (3, 12)) + rng.normal(size=(2000, 12))
+    X[:, 0] = 1.7e18 + 3e16 * rng.random(2000)
+    assert PCA("mle").fit(X).n_components_ == 4
+
+
 def test_a_share_that_is_met_exactly_needs_one_more_component(X):
     shares = PCA().fit(X).explained_variance_ratio_.cumsum()[:-1]
     assert [PCA(share).fit(X).n_components_ for share in shares] == [2, 3, 4, 5, 6, 7]

@@ -107,7 +107,7 @@ def test_a_huge_column_given_twice(route, shape, storage, rng, oracle):
 
 
 def test_the_route_asked_for_runs(route, shape, with_spectrum, is_pca, ran):
-    X = with_spectrum(*shape, np.r_[90, 8, 7, 6, 5, np.linspace(2, 1, 135)])
+    X = with_spectrum(*shape, np.r_[30, 8, 7, 6, 5, np.linspace(2, 1, 135)])
     is_pca(PCA(5).fit(X), X)
     expected = {
         "rough gram": ["float32", "rayleigh-ritz", "gram"],
@@ -136,8 +136,8 @@ def test_a_wrong_pair_is_caught_by_its_residual(route, shape, solver, rng, is_pc
         (300, 20, "noise", None, ["gram"]),
         (3000, 200, "counts", 5, ["lattice", "gram"]),
         (20_000, 160, "float32", 5, ["float32", "gram"]),
-        (2000, 600, "noise", 20, ["float32", "gram"]),
-        (1500, 1000, "noise", 2, ["float32", "lanczos on gram", "gram"]),
+        (2000, 600, "noise", 20, ["float32", "rayleigh-ritz", "gram"]),
+        (1500, 1000, "noise", 2, ["float32", "lanczos on gram", "rayleigh-ritz", "gram"]),
         (3000, 1200, "sparse", 10, ["lanczos"]),
         (1200, 3000, "sparse", 10, ["short lanczos"]),
         (3000, 400, "timestamp", 5, ["lanczos"]),

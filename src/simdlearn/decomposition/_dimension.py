@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-# Variances under this share of the largest carry no evidence about the rank.
+# Where no variance is left out, the noise is taken as this share of the smallest one kept.
 NEGLIGIBLE_VARIANCE = 1e-15
 
 
@@ -32,21 +32,22 @@ def most_probable_rank(variances: np.ndarray, n_samples: int) -> int:
     if d == 1 or not variances[0] > 0:
         return min(d - 1, 1)
     values = variances / variances[0]
-    ranks = np.arange(1, min(d - 1, int(np.count_nonzero(values > NEGLIGIBLE_VARIANCE))) + 1)
+    values[values < 1e-280] = 0  # whose inverses would overflow
+    ranks = np.arange(1, min(d - 1, int(np.count_nonzero(values))) + 1)
     rest = np.cumsum(values[::-1])[::-1][ranks]
-    noise = np.maximum(rest / (d - ranks), NEGLIGIBLE_VARIANCE)
+    noise = np.where(rest > 0, rest / (d - ranks), NEGLIGIBLE_VARIANCE * values[ranks - 1])
     inverses = 1 / values[: len(ranks)]
 
-    def log_sum(gaps: np.ndarray) -> float:  # ties are as close as rounding allows
-        return np.log(np.maximum(gaps, np.finfo(float).eps ** 2)).sum()
+    def log_gaps(larger: float, smaller: np.ndarray) -> float:  # ties are as close as rounding
+        return np.log(np.maximum(larger - smaller, larger * np.finfo(float).eps ** 2)).sum()
 
     kept_pairs = np.cumsum(
         [
-            log_sum(values[i] - values[i + 1 :]) + log_sum(inverses[i] - inverses[:i])
+            log_gaps(values[i], values[i + 1 :]) + log_gaps(inverses[i], inverses[:i])
             for i in ranks - 1
         ]
     )
-    noise_pairs = (d - ranks) * np.array([log_sum(1 / noise[k - 1] - inverses[:k]) for k in ranks])
+    noise_pairs = (d - ranks) * np.array([log_gaps(1 / noise[k - 1], inverses[:k]) for k in ranks])
     n_angles = d * ranks - ranks * (ranks + 1) / 2
     halves = (d - ranks + 1) / 2
     log_prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))

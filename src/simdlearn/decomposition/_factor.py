@@ -81,8 +81,10 @@ def graded_svd(F: np.ndarray, wanted: Wanted) -> Pairs:
         values, vectors = np.r_[values, squares[:k][real]], np.vstack([vectors, new[real]])
         columns = deflated(vectors, columns[:, k:])
         # The rounding of a huge column can exceed all that is left of the others.
-        columns[DenseMatrix(columns).row_squares() <= ROTATION_ROUNDING * sizes] = 0
-        columns = deflated(vectors, columns)
+        spent = DenseMatrix(columns).row_squares() < ROTATION_ROUNDING * sizes
+        if spent.any():
+            columns[spent] = 0
+            columns = deflated(vectors, columns)
     left = np.vecdot(columns.T, columns.T)
     left = left[above_rounding(left, columns / np.sqrt(np.where(left > 0, left, 1)), sizes)]
     return Pairs(values, vectors, left.sum()).first(wanted.among(values))

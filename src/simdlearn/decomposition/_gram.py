@@ -18,6 +18,8 @@ GRAM_TOLERANCE = 1e-7
 TIE = 1e-13
 # Further vectors in a Rayleigh-Ritz pass, which open a gap below the wanted ones.
 OVERSAMPLING = 8
+# How far float32's rounding can exceed its estimate, which is a typical error of the worst data.
+ROUGH_MARGIN = 3
 # The variance left out may be this many times less accurate than those kept.
 REST_SLACK = 100
 
@@ -60,32 +62,40 @@ def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
     """None if the scatter is too rough, or its spectrum too steep."""
     G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
     wanted = request.wanted(G.trace() if request.share else 0)
-    pairs = _leading(G, wanted, request)
+    # Where a Rayleigh-Ritz pass is bound to follow, one solve serves both.
+    ahead = (
+        scatter.rough and not request.share and ROUGH_MARGIN * noise.sum() > tolerance * G.trace()
+    )
+    wider = _oversampled(G, wanted.limit, request) if ahead else None
+    pairs = wider.first(wanted.limit) if wider else _leading(G, wanted, request)
     if pairs is None:
         return None
     shares = pairs.vectors**2
-    if scatter.rough:
-        elsewhere = noise @ (1 - shares.sum(axis=0))
-        if elsewhere / len(G) ** 0.5 > REST_SLACK * tolerance * pairs.rest:
-            return None
-    if (shares @ noise <= (tolerance if scatter.rough else GRAM_TOLERANCE) * pairs.values).all():
-        return pairs
-    return _rayleigh_ritz(G, Z, wanted, len(shares), request) if scatter.rough else None
-
-
-def _rayleigh_ritz(
-    G: np.ndarray, Z: Matrix, wanted: Wanted, k: int, request: Request
-) -> Pairs | None:
-    """One float64 pass within a rough subspace: the error left is the square of the subspace's."""
-    rough = 3 * (k + OVERSAMPLING) <= len(G) and _leading(G, Wanted(k + OVERSAMPLING), request)
-    if not rough:
+    doubts = shares @ noise
+    if not scatter.rough:
+        return pairs if (doubts <= GRAM_TOLERANCE * pairs.values).all() else None
+    if noise.sum() - doubts.sum() > REST_SLACK * tolerance * pairs.rest:
         return None
+    # Equal columns round alike, so their errors add up as their variances do.
+    if (ROUGH_MARGIN * doubts <= tolerance * np.minimum(pairs.values, shares @ G.diagonal())).all():
+        return pairs
+    wider = wider or _oversampled(G, len(shares), request)
+    return wider and _rayleigh_ritz(wider, Z, wanted, tolerance)
+
+
+def _oversampled(G: np.ndarray, k: int, request: Request) -> Pairs | None:
+    k += OVERSAMPLING
+    return _leading(G, Wanted(k), request) if 3 * k <= len(G) else None
+
+
+def _rayleigh_ritz(rough: Pairs, Z: Matrix, wanted: Wanted, tolerance: float) -> Pairs | None:
+    """One float64 pass within a rough subspace: the error left is the square of the subspace's."""
     images = Z.normal_product(rough.vectors.T)
     values, rotation = descending_eigh(matmul(rough.vectors, images))
     pairs = Pairs(values, matmul(rotation, rough.vectors), rough.rest)
     pairs = pairs.first(wanted.among(values))
     k = len(pairs.values)
     # Across a gap to the eigenvalues outside, an error is at most its residual's square over it.
-    allowed = (request.tolerance * (1 - values[-1] / values[k - 1])) ** 0.5
+    allowed = (tolerance * (1 - values[-1] / values[k - 1])) ** 0.5
     proved = n_proved(pairs.values, pairs.vectors.T, matmul(images, rotation[:k].T), allowed)
     return pairs if proved == k else None

@@ -12,6 +12,8 @@ LEAST_RESIDUAL = 1e-9
 DIRECT_RANGE = 1e-6
 # A variance under this share of its own columns' variances is the rounding of a zero.
 ZERO_VARIANCE = 1e-26
+# Unit vectors that overlap by less than this are orthogonal.
+NO_OVERLAP = 1e-13
 
 
 class Pairs(NamedTuple):
@@ -56,15 +58,18 @@ def deflated(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
     while basis.size and block.size:
         coordinates, block = project_out(basis, block)
         sizes = np.abs(coordinates).max(axis=1)
-        if not (sizes < 1e-6 * least).any():
-            break
-        least = np.minimum(least, sizes)
+        gained = sizes < 1e-6 * least
+        basis, least = basis[gained], sizes[gained]
     return block
 
 
 def orthonormalised(columns: np.ndarray) -> np.ndarray:
     """Nearly orthonormal columns as orthonormal rows. Errors point along the earlier ones."""
-    overlaps = DenseMatrix(columns).gram()[0]
-    if np.abs(overlaps - np.eye(len(overlaps))).max() > 1e-13:
-        columns = DenseMatrix(columns).product(np.linalg.inv(np.linalg.cholesky(overlaps)).T)
-    return columns.T
+    while True:
+        overlaps = DenseMatrix(columns).gram()[0]
+        overlaps.flat[:: len(overlaps) + 1] = (overlaps.diagonal() - 1) / 2
+        error = np.abs(overlaps).max()
+        if error > NO_OVERLAP:  # a Newton step, which squares it
+            columns = columns - DenseMatrix(columns).product(np.triu(overlaps))
+        if len(overlaps) * error**2 <= NO_OVERLAP:
+            return columns.T

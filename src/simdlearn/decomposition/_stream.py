@@ -21,7 +21,7 @@ Summary = dict[str, Any]
 
 # Batches wait until they have this many rows a column and this many entries, which repay a new
 # factor, or until there are this many of them.
-WAITING_ROWS_PER_COLUMN, WAITING_ITEMS, MAX_WAITING_BATCHES = 2, 2**17, 1024
+WAITING_ROWS_PER_COLUMN, WAITING_ITEMS, MAX_WAITING_BATCHES = 2, 2**19, 1024
 
 
 class Factor(NamedTuple):
