@@ -94,11 +94,15 @@ def test_approximate_search_holds_the_affinity(monkeypatch, p):
     assert not found.all()
 
 
-@pytest.mark.parametrize("n", [300, 2600])
-def test_clusters_too_far_apart_for_float32(n):
+@pytest.mark.parametrize(("n", "far"), [(300, 100), (300, 7), (2600, 866), (2600, 7)])
+def test_clusters_too_far_apart_for_float32(n, far):
     X = np.random.default_rng(0).normal(size=(n, 4))
-    X[: n // 3] += 1e9
-    assert_exact(make_space(X, "euclidean"), cdist(X, X), 10)
+    X[:far] += 1e9
+    space, truth = make_space(X, "euclidean"), cdist(X, X)
+    assert_exact(space, truth, 10)
+    assert_exact(space, cdist(X[:20] + 1, X), 10, X[:20] + 1)
+    part, block = next(space.blocks())  # as method="exact" and trustworthiness see them
+    np.testing.assert_allclose(in_metric(space, block), truth[part], rtol=1e-4)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

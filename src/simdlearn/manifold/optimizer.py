@@ -45,7 +45,8 @@ class Optimizer:
         mobility = 2 / np.maximum(forces.row_sums, 1) if schedule.automatic else 1.0
         self.descent = Descent(forces.layout, mobility)
         self.iteration = -1
-        self._noise = np.random.default_rng(0)
+        noise = np.random.default_rng(0).random(forces.layout.points.shape, np.float32)
+        self._jitter = 1 + JITTER * (noise - 0.5)
         self._best = (np.inf, 0)
         self._measured = (-2, 0.0)
 
@@ -61,7 +62,8 @@ class Optimizer:
         with self.progress.phase("descent", sum(stage.steps for stage in later)) as phase:
             for stage in later:
                 if going:
-                    self._part_coincident_points()
+                    # Equal rows feel equal forces. On one spot, they swell Z and shrink the rest.
+                    self.forces.layout.points[:] *= self._jitter
                     going = self._run_stage(stage, phase, may_converge=stage is later[-1])
             kl = self.kl_divergence()
             phase.advance(0, KL=kl)
@@ -126,11 +128,6 @@ class Optimizer:
             self._say(f"gradient norm {norm:f}. Finished.")
             return True
         return False
-
-    def _part_coincident_points(self) -> None:
-        """Equal rows feel equal forces. Left on one spot, they swell Z and shrink the rest."""
-        points = self.forces.layout.points
-        points *= 1 + JITTER * (self._noise.random(points.shape, np.float32) - 0.5)
 
     def _revive_collapsed_axes(self) -> None:
         """Stretch any axis that exaggeration is shrinking towards nothing.

@@ -1,6 +1,6 @@
 """Dense rows under a native metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -106,6 +106,7 @@ class DenseSpace(VectorSpace):
         return self._panels.distances(queries)
 
     def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+        X = X.tocsr() if sparse.issparse(X) else X
         queries = None if X is None else self.prepare(X)
         if self.n < MIN_ROWS_FOR_CELLS:
             found = self.scan(k, queries)
@@ -132,24 +133,46 @@ class DenseSpace(VectorSpace):
             self._reaches[k, perplexities] = reach
         return self._reaches[k, perplexities]
 
+    def blocks(self, queries: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
+        for part, block in super().blocks(queries):
+            if queries is None:
+                i, j = np.nonzero(block < self._resolution(self.rows[part])[:, None])
+                block[i, j] = self._in_float64(self.source, part.start + i, j)
+            yield part, block
+
+    def _resolution(self, queries: np.ndarray) -> np.ndarray:
+        """For each query, the smallest distance that float32 can be trusted with."""
+        length = np.sqrt(np.einsum("ij,ij->i", queries, queries))
+        length[length >= LARGEST_VALUE] = 0  # rows that were clipped are lost to float64 too
+        return (UNRESOLVED * length) ** (2 if self.norm == Norm.SQUARED else 1)
+
+    def _in_float64(self, X: Any, asked: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        """The distances within pairs, each of a row of X and a row of ours."""
+        out, step = np.empty(len(asked)), -(-CONVERSION_ENTRIES // X.shape[1])
+        for start in range(0, len(asked), step):
+            part = slice(start, start + step)
+            gaps = self._centred(X[asked[part]]) - self._centred(self.source[ours[part]])
+            out[part] = (gaps**2 if self.norm == Norm.SQUARED else np.abs(gaps)).sum(axis=1)
+        return out
+
     def _resolve(self, found: Neighbors, X: Any, queries: np.ndarray) -> None:
-        """Search again, in float64, for rows in clusters too tight and far out for float32."""
+        """Measure again in float64, in clusters too tight and far out for float32."""
         order = np.arange(self.n) if found.order is None else found.order
-        row_of = order if X is None else np.arange(len(queries))
-        radius = found.distances.max(axis=1)
-        radius = np.sqrt(radius) if self.norm == Norm.SQUARED else radius
-        length = np.sqrt(np.einsum("ij,ij->i", queries, queries))[row_of]
-        # Rows that were clipped are lost to float64 too.
-        doubtful = np.flatnonzero((radius < UNRESOLVED * length) & (length < LARGEST_VALUE))
+        source, row_of = (self.source, order) if X is None else (X, np.arange(len(queries)))
+        tight = found.distances < self._resolution(queries)[row_of, None]
+        if not tight.any():
+            return
+        doubtful = np.flatnonzero(tight.all(axis=1))
+        tight[doubtful] = False
+        i, j = np.nonzero(tight)
+        found.distances[i, j] = self._in_float64(source, row_of[i], order[found.labels[i, j]])
+        # Where all are that close, they may also be the wrong ones, unless they are copies.
+        ends = (order[found.labels[doubtful, end]] for end in (0, -1))
+        apart = sum(self._in_float64(source, row_of[doubtful], end) for end in ends)
+        doubtful = doubtful[found.distances[doubtful].any(axis=1) | (apart > 0)]
         if not len(doubtful):
             return
-        asked = self._centred((self.source if X is None else X)[row_of[doubtful]])
-        first, last = (self.source[order[found.labels[doubtful, end]]] for end in (0, -1))
-        copies = (radius[doubtful] == 0) & (asked == self._centred(first)).all(axis=1)
-        copies &= (asked == self._centred(last)).all(axis=1)
-        doubtful, asked = doubtful[~copies], asked[~copies]
-        if not len(doubtful):
-            return
+        asked = self._centred(source[row_of[doubtful]])
         rows, step = self._centred(self.source[order]), -(-BLOCK_ENTRIES // self.n)
         name = "sqeuclidean" if self.norm == Norm.SQUARED else "cityblock"
         k = found.labels.shape[1]

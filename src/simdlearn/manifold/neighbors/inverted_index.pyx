@@ -10,6 +10,8 @@ from simdlearn.manifold.neighbors.distance cimport DistanceKernels, Norm, panel_
 
 import numpy as np
 
+from simdlearn._matrix.sparse import with_values
+
 cnp.import_array()
 
 # A column with entries in this share of the rows is also stored whole: vector arithmetic on all
@@ -26,13 +28,14 @@ cdef enum:
 cdef class _Rows:
     """A float64 CSR matrix with sorted indices."""
 
-    cdef const int64_t[::1] start, column
+    cdef const int64_t[::1] start
+    cdef const int32_t[::1] column
     cdef const double[::1] values
     cdef Index width
 
     def __init__(self, rows):
-        self.start, self.column = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-        self.values, self.width = rows.data, rows.shape[1]
+        self.start, self.values, self.width = rows.indptr.astype(np.int64), rows.data, rows.shape[1]
+        self.column = rows.indices.astype(np.int32, copy=False)
 
 
 cdef double distance(_Rows a, Index i, _Rows b, Index j, Norm norm) noexcept nogil:
@@ -63,7 +66,7 @@ cdef class InvertedIndex:
     cdef const double[::1] sizes
 
     def __init__(self, rows, sizes, int norm):
-        self.exact, columns = _Rows(rows), rows.tocsc().astype(np.float32)
+        self.exact, columns = _Rows(rows), with_values(rows, rows.data.astype(np.float32)).tocsc()
         columns.data[columns.indptr[rows.shape[1] - 1]:] *= -1
         self.kernels.load(active_isa())
         self.norm, self.n = <Norm>norm, columns.shape[0]
@@ -87,6 +90,7 @@ cdef class InvertedIndex:
         cdef Index m = queries.shape[0]
         cdef int n_threads = thread_count()
         job.index, job.sizes, job.rows = self, sizes, _Rows(queries)
+        job.values = queries.data.astype(np.float32)
         job.cursor = np.asarray(self.column_start)[queries.indices]
         job.out = out = aligned_matrix(m, self.padded, cnp.NPY_FLOAT)
         job.overlap = aligned_matrix(n_threads, TILE_ROWS, cnp.NPY_DOUBLE)
@@ -102,6 +106,7 @@ cdef class InvertedIndex:
 cdef class _Queries:
     cdef InvertedIndex index
     cdef _Rows rows
+    cdef const float[::1] values
     cdef const double[::1] sizes
     # For each of the queries' entries, how far its column has been read.
     cdef int64_t[::1] cursor
@@ -112,17 +117,15 @@ cdef class _Queries:
     cdef void measure(self, Index query, Index first, Index end, int seat) noexcept nogil:
         cdef const float** common = <const float**>&self.common_columns[seat, 0]
         cdef Index entry, column, at, row, n_common = 0
-        cdef float value
         for entry in range(self.rows.start[query], self.rows.start[query + 1]):
             column, at = self.rows.column[entry], self.cursor[entry]
-            value = <float>self.rows.values[entry]
             if self.index.whole_slot[column] >= 0:
                 common[n_common] = &self.index.whole[self.index.whole_slot[column], first]
-                self.common_values[seat, n_common] = value
+                self.common_values[seat, n_common] = self.values[entry]
                 n_common += 1
             else:
                 self.cursor[entry] += self.index.kernels.add_sparse_column(
-                    self.index.norm, value, &self.index.rows[at],
+                    self.index.norm, self.values[entry], &self.index.rows[at],
                     &self.index.entries[at], self.index.column_start[column + 1] - at, first, end,
                     &self.overlap[seat, 0],
                 )

@@ -57,6 +57,8 @@ class Neighbors(NamedTuple):
         k = self.labels.shape[1]
         tied = np.flatnonzero(self.distances[:, 0] == 0)
         tied = tied[~self.distances[tied].any(axis=1)]
+        if len(tied) <= k:
+            return
         first = np.minimum(self.labels[tied].min(axis=1), tied)
         order, rng = np.argsort(first, kind="stable"), np.random.default_rng(0)
         for copies in np.split(tied[order], np.flatnonzero(np.diff(first[order])) + 1):
@@ -134,7 +136,7 @@ class Space(ABC):
     def scan(self, k: int, queries: Any = None) -> Neighbors:
         shape = (self.n if queries is None else queries.shape[0], k)
         found = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
-        for part, block in self.blocks(queries):
+        for part, block in Space.blocks(self, queries):  # as they come: `nearest` refines them
             selection.select(block, found.labels[part], found.distances[part])
         return found
 

@@ -59,8 +59,8 @@ class SparseSpace(VectorSpace):
         return rows
 
     def _sizes(self, rows: sparse.csr_array) -> np.ndarray:
-        values = rows.data.astype(np.float32).astype(np.float64)  # as the index rounds them
-        terms = np.abs(values) if self.norm == Norm.ABSOLUTE else values**2
+        measure = np.abs if self.norm == Norm.ABSOLUTE else np.square
+        terms = measure(rows.data.astype(np.float32), dtype=np.float64)  # rounded as in the index
         terms[rows.indices == rows.shape[1] - 1] *= -1
         return _row_reduce(np.add, with_values(rows, terms))
 
