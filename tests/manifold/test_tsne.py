@@ -137,7 +137,7 @@ def test_callable_metric(oracle, blobs):
 @pytest.mark.parametrize(("n", "dims"), [(300, 2), (300, 1), (300, 4), (2700, 3)])
 def test_transform(blobs, n, dims):
     X, y = blobs(n + 100)
-    X[5] = X[2]
+    X[5], y[5] = X[2], y[2]
     train, new = X[:n].copy(), X[n:]
     model = TSNE(dims, method="exact" if dims > 3 else "auto").fit(train)
     train[:] = 0  # the model has its own copy

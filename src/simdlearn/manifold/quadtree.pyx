@@ -24,8 +24,8 @@ cdef enum:
     SOURCE_BATCH = 1024
     SOURCE_ROOM = SOURCE_BATCH + 2 * LEAF_SIZE
 
-# The weight is smooth within sqrt(dof), so a small enough cell is never opened: every squared
-# distance counts as this share of dof longer.
+# The weight is smooth within a squared distance of dof, or of 1 if that is less. So a small enough
+# cell is never opened: every squared distance counts as this share of that longer.
 cdef float SMOOTHNESS = 0.25
 # Weights have 12 bits, so a smaller sum than this is lost beside a point's weight with itself.
 cdef float FAINT_WEIGHT = 0.03
@@ -200,7 +200,7 @@ cdef class QuadTree:
         cdef float reach = width * width / larger(self.angle * self.angle, 1e-30)
         cdef float strength = smaller((map.dof + 3) / self.layout.dims - 1, 1)
         cell.softening = map.dof - strength * spread * reach / (reach + map.dof)
-        cell.opening = reach - SMOOTHNESS * map.dof
+        cell.opening = reach - SMOOTHNESS * smaller(map.dof, 1)
 
     cdef void add_field(
         self, const float* low, const float* high, const float** targets, Index n_targets,
