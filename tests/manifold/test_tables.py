@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from scipy.special import entr, softmax
 from tables import make_table
@@ -88,7 +88,8 @@ def test_table(monkeypatch, quiet_blas, oracle, table_seed):
     P /= 2 * n
     kl = oracle.kl(P, Y)
     assert model.kl_divergence_ == pytest.approx(kl, rel=5e-3, abs=1e-3)
-    left, singular, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    centred = values - values.mean(axis=0)
+    left, singular, _ = linalg.svd(centred, full_matrices=False, lapack_driver="gesvd")
     scores = left[:, :2] * singular[:2] / singular[0] * n**0.5
     rivals = [Y / 2, Y * 2, scores * 3, scores * 30]
     assert kl < min(oracle.kl(P, rival) for rival in rivals) + 0.02

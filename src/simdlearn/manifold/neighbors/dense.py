@@ -197,7 +197,8 @@ class WhitenedSpace(DenseSpace):
         values /= (spreads := _or_infinite(values.std(axis=0, ddof=1)))
         self.scales, self.axes = largest * spreads, None
         if decorrelate and values.any():
-            _, singular, axes = linalg.svd(values, full_matrices=False)
+            # The default driver can fail to converge on repeated rows.
+            _, singular, axes = linalg.svd(values, full_matrices=False, lapack_driver="gesvd")
             kept = singular > DEPENDENT * singular[0]
             self.axes = axes[kept] / singular[kept, None] * (len(values) - 1) ** 0.5
         super().__init__(X, "euclidean")
