@@ -63,11 +63,11 @@ def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
     G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
     wanted = request.wanted(G.trace() if request.share else 0)
     # Where a Rayleigh-Ritz pass is bound to follow, one solve serves both.
-    ahead = (
-        scatter.rough and not request.share and ROUGH_MARGIN * noise.sum() > tolerance * G.trace()
-    )
-    wider = _oversampled(G, wanted.limit, request) if ahead else None
-    pairs = wider.first(wanted.limit) if wider else _leading(G, wanted, request)
+    if scatter.rough and not request.share and ROUGH_MARGIN * noise.sum() > tolerance * G.trace():
+        wider = _oversampled(G, wanted.limit, request)
+        pairs = wider and wider.first(wanted.limit)
+    else:
+        wider, pairs = None, _leading(G, wanted, request)
     if pairs is None:
         return None
     shares = pairs.vectors**2
