@@ -1,12 +1,21 @@
 """LogisticRegressionCV against separate fits of each fold."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegressionCV as ScikitLearnCV
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.metrics import f1_score, get_scorer, make_scorer
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from threadpoolctl import threadpool_limits
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
@@ -68,13 +77,26 @@ def test_attributes_are_laid_out_as_in_scikit_learn(n_classes, settings, legacy)
 def test_a_class_missing_from_a_fold(scoring, n_classes):
     X, y = make_data(90, 3, n_classes)
     y = np.r_[0, 0, np.maximum(y[2:], 1)]
-    search = LogisticRegressionCV(cv=KFold(3), scoring=scoring, use_legacy_attributes=False).fit(
-        X, y
-    )
+    search = LogisticRegressionCV(cv=KFold(3), scoring=scoring, use_legacy_attributes=False)
+    with pytest.warns(ConvergenceWarning, match="one class") if n_classes == 2 else nullcontext():
+        search.fit(X, y)
     assert np.isfinite(search.scores_).all()
     model = LogisticRegression(C=search.C_).fit(X, y)
     model.coef_, model.intercept_ = search.coef_, search.intercept_
     assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("names", [(1, 2), (0, 1), (-1, 1)], ids=str)
+@pytest.mark.parametrize("scoring", ["f1", "recall", "roc_auc", "neg_brier_score", "first"])
+def test_folds_are_scored_on_the_class_that_the_scorer_names(names, scoring):
+    X, y = make_data(200, 3)
+    y = np.take(names, y & (X[:, 0] > -0.5))
+    scoring = make_scorer(f1_score, pos_label=names[0]) if scoring == "first" else scoring
+    search = LogisticRegressionCV(Cs=[1.0], scoring=scoring, use_legacy_attributes=False).fit(X, y)
+    if scoring == "neg_brier_score":  # which scikit-learn will not guess for all names
+        y = y == names[1]
+    expected = cross_val_score(LogisticRegression(), X, y, scoring=scoring)
+    np.testing.assert_allclose(search.scores_.ravel(), expected, atol=1e-4)
 
 
 def test_metadata_reaches_the_splitter():
@@ -121,13 +143,14 @@ def test_text_folds_are_solved_side_by_side(isa, n_classes):
 
 
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
-def test_stacked_folds_are_each_at_their_optimum(isa, nothing_is_small, storage):
+def test_stacked_folds_are_each_at_their_optimum(isa, nothing_is_small, routes, storage):
     X, y = make_data(1000, 8)
     X[X < 0.7] = 0
     search = LogisticRegressionCV(
         Cs=[0.05, 20], l1_ratios=[0, 1], cv=9, use_legacy_attributes=False
     )
     search.fit(storage(X), y)
+    assert "stack" in routes
     assert (search.n_iter_[:5] == search.n_iter_[0]).all()
     for f, (train, _) in list(enumerate(StratifiedKFold(9).split(X, y)))[::4]:
         assert_optimal(fold_model(search, f, 0, 1), X[train], y[train])

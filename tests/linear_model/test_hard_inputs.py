@@ -3,6 +3,8 @@
 Small data takes the compiled Newton method, and large data the sampling solver.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +56,11 @@ SHAPES = [(300, 5, 2), (300, 5, 3), (9000, 40, 2), (2100, 30, 3)]
 def test_awkward_columns(kind, shape, C):
     X, y = make_data(*shape)
     X = AWKWARD[kind](X)
-    assert_optimal(LogisticRegression(C=C).fit(X, y), X, y)
+    # Two rows cannot hold three classes, so their dummy drives the third away.
+    separates = kind == "rare dummy" and np.inf == C and len({y[11], y[50]}) < shape[2]
+    with pytest.warns(ConvergenceWarning, match="no optimum") if separates else nullcontext():
+        model = LogisticRegression(C=C).fit(X, y)
+    assert_optimal(model, X, y)
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
@@ -150,7 +156,9 @@ def test_class_weights():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_class_without_weight_is_never_predicted(n_classes):
     X, y = make_data(300, 4, n_classes)
-    assert LogisticRegression().fit(X, y, y != 0).predict_proba(X)[:, 0].max() < 1e-6
+    with pytest.warns(ConvergenceWarning, match="one class") if n_classes == 2 else nullcontext():
+        model = LogisticRegression().fit(X, y, y != 0)
+    assert model.predict_proba(X)[:, 0].max() < 1e-6
 
 
 @pytest.mark.parametrize("score", [70, 10_000])

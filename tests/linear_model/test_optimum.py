@@ -23,7 +23,7 @@ ROUTES = {
     "small": lambda: make_data(200, 5),
     "small softmax": lambda: load_iris(return_X_y=True),
     "exact Hessian": lambda: make_data(9000, 45),
-    "sampled start": lambda: make_data(60_000, 4),
+    "sampled start": lambda: make_data(120_000, 6),
     "sampled softmax": lambda: make_data(30_000, 5, 3),
     "blocks": lambda: make_data(900, 40, 5),
     "diagonal": lambda: make_data(500, 450),
@@ -32,6 +32,38 @@ ROUTES = {
     "text": lambda: make_text(700, 500),
     "text softmax": lambda: make_text(500, 150, 3),
 }
+
+
+@pytest.mark.parametrize(
+    ("route", "wanted", "unwanted"),
+    [
+        ("small", "small", "general"),
+        ("small softmax", "small", "general"),
+        ("exact Hessian", "Hessian", "small"),
+        ("sampled start", "sample", "dual"),
+        ("sampled softmax", "sample", "dual"),
+        ("blocks", "blocks", "small"),
+        ("diagonal", "diagonal", "wide"),
+        ("wide", "wide", "general"),
+        ("wide softmax", "wide", "dual"),
+        ("text", "general", "dual"),
+        ("text softmax", "general", "dual"),
+    ],
+)
+def test_each_case_takes_its_route(routes, route, wanted, unwanted):
+    LogisticRegression().fit(*ROUTES[route]())
+    assert wanted in routes
+    assert not routes & {unwanted, "sturdy"}
+
+
+@pytest.mark.parametrize("scaling", [0.1, 10])
+def test_liblinear_by_dual_ascent(routes, scaling):
+    X, y = make_text(150, 1200)
+    model = LogisticRegression(solver="liblinear", intercept_scaling=scaling).fit(X, y)
+    assert routes == {"dual"}
+    rows = np.linalg.qr(np.column_stack([X.toarray(), np.full(len(y), scaling)]).T)[1].T
+    gap = objective(model, X, y) / minimum(rows, y, fit_intercept=False) - 1
+    assert -1e-12 < gap <= model.optimality_gap_ <= 1e-6
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -57,9 +89,10 @@ def test_l1_and_elastic_net(route, C, l1_ratio):
     assert objective(model, X, y) == pytest.approx(objective(tight, X, y), rel=1e-6)
 
 
-def test_l1_gives_exact_zeros():
+def test_l1_gives_exact_zeros(routes):
     X, y = make_data(100, 2000)
     model = LogisticRegression(l1_ratio=1, C=0.2).fit(X, y)
+    assert "working set" in routes
     assert 0 < np.count_nonzero(model.coef_) < 100
     assert not LogisticRegression(l1_ratio=1, C=1e-3).fit(X, y).coef_.any()
 

@@ -1,5 +1,7 @@
 """summary against statsmodels, and its diagnoses."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +56,33 @@ def test_weights_are_repeated_rows():
     np.testing.assert_allclose(model.summary(X, y, weights).std_err, repeated.std_err)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_class_weights_give_the_sandwich(n_classes):
+    X, y = make_data(300, 2, n_classes)
+    counts, factors = np.arange(300) % 3, np.array([1, 8, 0.5])
+    model = LogisticRegression(C=np.inf, class_weight=dict(enumerate(factors[:n_classes])))
+    table = model.fit(X, y, counts).summary(X, y, counts)
+    X, y = X.repeat(counts, axis=0), y.repeat(counts)
+    bread = filling = 0
+    for z, label, p in zip(sm.add_constant(X), y, model.predict_proba(X)[:, 1:], strict=True):
+        score = factors[label] * np.kron(p - np.eye(n_classes)[label, 1:], z)
+        bread += factors[label] * np.kron(np.diag(p) - np.outer(p, p), np.outer(z, z))
+        filling += np.outer(score, score)
+    covariance = np.linalg.solve(bread, np.linalg.solve(bread, filling).T)
+    np.testing.assert_allclose(table.std_err, covariance.diagonal() ** 0.5)
+    assert "sandwich" in str(table)
+
+
+def test_balanced_weights_do_not_make_noise_significant():
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(100):
+        X = rng.normal(size=(4000, 6))
+        y = X[:, 0] - 3.5 + rng.logistic(size=len(X)) > 0
+        model = LogisticRegression(C=np.inf, class_weight="balanced").fit(X, y)
+        p_values.extend(model.summary(X, y).p_value[2:])
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.1
+
+
 def test_printing():
     X, y = frame_and_labels()
     table = LogisticRegression().fit(X, y).summary(X, y)
@@ -86,7 +115,8 @@ def test_troublesome_columns_are_named(n_rows, trouble):
         "constant": (7.0, "dependent columns: intercept, extra"),
         "separating": (1.0 * marked, "Quasi-separation by extra"),
     }[trouble]
-    model = LogisticRegression(C=np.inf).fit(X, y)
+    with pytest.warns(ConvergenceWarning) if trouble == "separating" else nullcontext():
+        model = LogisticRegression(C=np.inf).fit(X, y)
     with pytest.warns(UserWarning, match=message + "[.:]"):
         errors = model.summary(X, y).to_frame().std_err
     rest = X.drop(columns="extra")[~marked], y[~marked]

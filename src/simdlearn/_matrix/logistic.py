@@ -1,18 +1,17 @@
 """The cross-entropy of labelled rows: all that the logistic solvers know of the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.validation import stored_values
-from . import as_matrix
+from .logistic_curvature import ScoredRows, take_columns
 from .logistic_pass import RowPass
-from .logistic_sampling import curvature_sample, probe_rows, usual_values
+from .logistic_sampling import probe_rows, usual_values
 from .sparse import dense_rows, with_values
-from .sparse_columns import pick_columns
 
 # A sparse matrix this full is faster dense, and little larger.
 DENSE_ENOUGH = 0.3
@@ -50,7 +49,6 @@ class LogisticLoss(ABC):
     spread: np.ndarray  # a usual distance from it, for each term
     class_totals: np.ndarray  # of the weights
     smallest_weight: float  # of the positive ones
-    n_passes: float  # so far, with those over parts of the data as fractions
 
     @property
     def softmax(self) -> bool:
@@ -60,6 +58,9 @@ class LogisticLoss(ABC):
     def stacked(self) -> bool:
         return self.n_scores > 1 and not self.softmax
 
+    def terms_of(self, features: np.ndarray) -> np.ndarray:
+        return np.append(features, self.n_features) if self.fit_intercept else features
+
     @abstractmethod
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
         """One pass. The gradient is not finite if X is not."""
@@ -68,6 +69,10 @@ class LogisticLoss(ABC):
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
         """An estimate from about `n_rows` rows, in a new array of square blocks: one for each
         score, or if `coupled` one for all of a softmax's `coef.ravel()`."""
+
+    @abstractmethod
+    def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
+        """Any other small result, from those of the blocks by `combine(one, other)`."""
 
     @abstractmethod
     def pass_cost(self) -> float:
@@ -147,7 +152,6 @@ class LocalLoss(LogisticLoss):
             self.n_scores = len(rows.weights)
         self.row_pass = RowPass(X, rows.labels, rows.weights, shift, self.n_scores, fit_intercept)
         self.n_terms, self.n_stored = self.row_pass.n_terms, self.row_pass.n_stored
-        self.n_passes = 0.0
 
     @classmethod
     def of(cls, X: Any, rows: Rows, fit_intercept: bool, centre: bool) -> "LocalLoss":
@@ -169,44 +173,27 @@ class LocalLoss(LogisticLoss):
         return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
 
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
-        before = self.row_pass.n_passes
         loss, sums = self.row_pass(coef, moments)
-        self.n_passes += self.row_pass.n_passes - before
         return Evaluation(loss, *sums) if moments else Evaluation(loss, sums[0])
 
-    def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
-        self.evaluate(coef, False)  # for each row's errors; usually a free repeat
-        K, size = self.n_scores, self.n_terms
-        if not (coupled and self.softmax):
-            blocks = np.empty((K, size, size))
-            for k in range(K):
-                self._sampled_gram(k, -1, n_rows, blocks[k])
-            return blocks
-        # Each pair of classes adds a term that stays positive semidefinite however it is sampled.
-        H, pair = np.zeros((K, size, K, size)), np.empty((size, size))
-        for k, other in combinations(range(K), 2):
-            self._sampled_gram(k, other, n_rows, pair)
-            H[k, :, k] += pair
-            H[other, :, other] += pair
-            H[k, :, other] = H[other, :, k] = -pair
-        return H.reshape(1, K * size, K * size)
-
-    def _sampled_gram(self, k: int, other: int, n_rows: int, out: np.ndarray) -> None:
+    def scored(self, coef: np.ndarray) -> ScoredRows:
+        self.evaluate(coef, False)  # usually a free repeat
         labels, weights, _ = self.rows
-        if weights is not None and weights.ndim == 2:
-            weights = weights[k]
-        picks, weights = curvature_sample(self.row_pass.errors, labels, weights, k, other, n_rows)
-        self.n_passes += len(weights) / self.n_rows
-        if not len(weights):
-            out[:] = 0
-            return
-        p = self.n_features
-        out[:p, :p], sums = (
-            as_matrix(self.X).view(self.shift if self.dense else None).gram(weights, picks)
-        )
-        if self.fit_intercept:
-            out[p, :p] = out[:p, p] = sums
-            out[p, p] = weights.sum()
+        errors = self.row_pass.errors
+        return ScoredRows(self.X, self.shift, self.fit_intercept, labels, weights, errors)
+
+    def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
+        return of_block(self.scored(coef))
+
+    def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
+        rows = self.scored(coef)
+        if coupled and self.softmax:
+            return rows.hessian(n_rows)[None]
+        blocks = np.empty((self.n_scores, self.n_terms, self.n_terms))
+        for k, block in enumerate(blocks):
+            own = rows.of_score(k)
+            own.gram(*own.curvatures(0, -1, n_rows), block)
+        return blocks
 
     def pass_cost(self) -> float:
         K = self.n_scores
@@ -220,23 +207,15 @@ class LocalLoss(LogisticLoss):
         fixed, per_row = 15e3 + 1.2 * self.n_rows + size**2, 3 + size * (0.3 + 0.005 * size)
         if not self.dense:
             lengths = np.diff(self.X.indptr).astype(np.float64)
-            scattered = (3 * self.n_stored + 0.3 * lengths @ lengths) / self.n_rows
+            scattered = 1 + (3 * self.n_stored + 0.3 * lengths @ lengths) / self.n_rows
             fixed, per_row = 200e3 + fixed + 10 * size**2, min(scattered, 3 * per_row)
         return n_grams * fixed, n_grams * per_row
 
     def of_features(self, features: np.ndarray) -> "LocalLoss | None":
         if len(features) > self.n_features / (4 if self.dense else 2):
             return None
-        spread = self.spread[np.append(features, -1) if self.fit_intercept else features]
-        if self.dense:
-            X = self.X[:, features] if self.X.flags.f_contiguous else self.X.take(features, axis=1)
-        else:
-            places = np.full(self.n_features, -1, self.X.indices.dtype)
-            places[features] = np.arange(len(features))
-            X = type(self.X)((self.n_rows, len(features)))
-            X.data, X.indices, X.indptr = pick_columns(
-                self.X.data, self.X.indices, self.X.indptr, places
-            )
+        spread = self.spread[self.terms_of(features)]
+        X = take_columns(self.X, features)
         return LocalLoss(X, self.rows, self.shift[features], spread, self.fit_intercept)
 
     def of_every(self, step: int) -> "LocalLoss":

@@ -56,7 +56,7 @@ cdef class RowPass:
     cdef Design design
     cdef LinearModel model
     cdef Targets targets
-    cdef readonly Index n_terms, n_stored, n_passes
+    cdef readonly Index n_terms, n_stored
     cdef readonly cnp.ndarray errors
     cdef Index n_scores, n_tasks, task_rows, table_size, n_tables
     cdef Index n_kept_tables  # of sums that the last pass left, at the coefficients in `table`

@@ -5,7 +5,6 @@ import numpy as np
 class RowPass:
     n_terms: int
     n_stored: int
-    n_passes: int
     errors: np.ndarray
     def __init__(
         self,

@@ -184,7 +184,6 @@ cdef class RowPass:
         for task in range(self.n_tasks):
             loss += self.losses[task]
         self.n_kept_tables = n_kept_tables if self.repeated else self.n_tables
-        self.n_passes += not self.repeated
         return loss
 
     def __call__(self, cnp.ndarray coef, bint moments):

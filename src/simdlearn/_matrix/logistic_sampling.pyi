@@ -11,4 +11,5 @@ def curvature_sample(
     k: int,
     other: int,
     n_wanted: int,
+    fade: float,
 ) -> tuple[np.ndarray | None, np.ndarray]: ...

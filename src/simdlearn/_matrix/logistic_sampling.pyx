@@ -94,12 +94,12 @@ cdef inline double uniform(uint64_t i) noexcept nogil:
 
 def curvature_sample(
     const double[:, ::1] errors, const int32_t[::1] labels, const double[::1] weights,
-    Index k, Index other, Index n_wanted,
+    Index k, Index other, Index n_wanted, double fade,
 ):
     """Rows, drawn in proportion to their curvature, and the weights that undo that bias.
 
     The curvature is s p_k (1 - p_k) if `other` is negative, and otherwise s p_k p_other. The rows
-    are None if all are wanted.
+    are None if all are wanted. A positive `fade` gives the weights of a minorant instead.
     """
     cdef Index n = labels.shape[0], i, n_kept = 0
     result, picks = np.empty(n), np.empty(n, np.intp)
@@ -114,7 +114,8 @@ def curvature_sample(
             else:
                 value = fabs(errors[k, i] + (labels[i] == k))
                 value *= fabs(errors[other, i] + (labels[i] == other))
-            h[i] = value * weights[i] if weighted else value
+            value = value * weights[i] if weighted else value
+            h[i] = value * (value / fade) if value < fade else value
             total += h[i]
     if n_wanted >= n:
         return None, result
@@ -122,6 +123,6 @@ def curvature_sample(
     with nogil:
         for i in range(n):
             value = h[i]
-            rows[n_kept], h[n_kept] = i, max(value, certain)
+            rows[n_kept], h[n_kept] = i, value if fade else max(value, certain)
             n_kept += value > certain * uniform(i)
     return picks[:n_kept], result[:n_kept]

@@ -9,6 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport copysign, fabs, hypot, sqrt
 from libc.string cimport memmove
 from scipy.linalg.cython_blas cimport daxpy, ddot, dtrsv
+from scipy.linalg.cython_lapack cimport dpotrf
 
 from simdlearn._core.runtime cimport Index
 
@@ -24,7 +25,7 @@ cdef Index MOVES_PER_COEFFICIENT = 8
 
 cdef class ActiveSet:
     cdef double[:, ::1] B, L  # B[members][:, members] = L @ L.T
-    cdef double[::1] w, gradient, l1, signs, step
+    cdef double[::1] w, moved, gradient, l1, signs, step
     cdef Index[::1] members
     cdef unsigned char[::1] is_member
     cdef int n, size
@@ -33,7 +34,7 @@ cdef class ActiveSet:
         self.B, self.gradient, self.w, self.l1 = B, gradient, w, l1
         self.n, self.size = len(w), 0
         self.L = np.empty((self.n, self.n))
-        self.signs, self.step = np.empty((2, self.n))
+        self.signs, self.step, self.moved = np.zeros((3, self.n))
         self.members, self.is_member = np.empty(self.n, np.intp), np.zeros(self.n, np.uint8)
 
     cdef void solve(self, double* vector, bint transposed) noexcept:
@@ -54,6 +55,23 @@ cdef class ActiveSet:
         row[self.size] = sqrt(max(fabs(pivot), DAMPING))
         self.members[self.size], self.signs[self.size], self.is_member[j] = j, sign, True
         self.size += 1
+
+    cdef void join_first_members(self) noexcept:
+        """Factorise at once as many as are independent, and add the others one by one."""
+        cdef int count = 0, failed = 0
+        cdef Index a, j
+        for j in range(self.n):
+            if self.w[j] or not self.l1[j]:
+                self.members[count], self.signs[count] = j, copysign(1, self.w[j])
+                self.is_member[j] = True
+                count += 1
+                for a in range(count):
+                    self.L[count - 1, a] = self.B[j, self.members[a]]
+        if count:
+            dpotrf(b"U", &count, &self.L[0, 0], &self.n, &failed)
+        self.size = failed - 1 if failed else count
+        for a in range(self.size, count):
+            self.join(self.members[a], self.signs[a])
 
     cdef void drop(self, Index place) noexcept:
         """Delete a row of L, then rotate away the entries that it leaves above the diagonal."""
@@ -94,15 +112,14 @@ cdef class ActiveSet:
             j = self.members[a]
             change = -self.w[j] if a == blocker else length * self.step[a]
             self.w[j] += change
+            self.moved[j] += change
             daxpy(&self.n, &change, &self.B[j, 0], &one, &self.gradient[0], &one)
         return blocker
 
     cdef int minimise(self) except -1:
         cdef Index j, best, blocker, newest = -1
         cdef double excess, most
-        for j in range(self.n):
-            if self.w[j] or not self.l1[j]:
-                self.join(j, copysign(1, self.w[j]))
+        self.join_first_members()
         for _ in range(MOVES_PER_COEFFICIENT * self.n):
             PyErr_CheckSignals()
             blocker = self.move()
@@ -131,8 +148,7 @@ def minimise_dense_model(B, gradient, start, l1):
     scale = np.divide(1, roots, out=np.zeros(len(roots)), where=curved)
     unit = np.ascontiguousarray(B * scale * scale[:, None])
     np.fill_diagonal(unit, 1 + DAMPING)
-    before = start * roots * curved
-    after = before.copy()
+    after = start * roots * curved
     cdef ActiveSet active = ActiveSet(unit, gradient * scale, after, l1 * scale)
     active.minimise()
-    return np.where(curved & (after == 0), -start, (after - before) * scale)
+    return np.where(curved & (after == 0), -start, np.asarray(active.moved) * scale)

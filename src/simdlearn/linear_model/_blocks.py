@@ -1,6 +1,5 @@
 """The logistic problem on a Dask collection: labels, weights and a start, from one pass."""
 
-from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from .._matrix.logistic_sampling import probe_rows
 from ._objective import Status, Trace
 from ._planner import Planner
 from ._problem import Problem
-from ._solve import SAMPLE_ACCURACY, SAMPLE_ITERATIONS
+from ._solve import SAMPLE_GOAL, SAMPLE_ITERATIONS
 from ._targets import as_vector, check_sample_weight, encode_targets, number_labels, weigh
 
 
@@ -115,9 +114,8 @@ def _sample_optimum(model: Any, X: Any, rows: Rows) -> tuple[np.ndarray, np.ndar
         or informative_rows < USEFUL_ROWS_PER_UNKNOWN * n_unknowns
     ):
         return None
-    settings = copy(model)
-    settings.tol = SAMPLE_ACCURACY**0.5
-    problem = Problem(settings, X, rows)
+    problem = Problem(model, X, rows)
+    problem.goal = SAMPLE_GOAL
     C, l1_ratio = model._strength()
-    coef, status = problem.solve(C, l1_ratio, None, Trace(SAMPLE_ITERATIONS))
+    coef, status, _ = problem.solve(C, l1_ratio, None, Trace(SAMPLE_ITERATIONS))
     return problem.attributes(coef, np.float64) if status is Status.CONVERGED else None

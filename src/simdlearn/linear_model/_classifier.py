@@ -164,7 +164,7 @@ class LogisticClassifier:
         rows = encode_known_targets(y, X.shape[0], self.classes_)
         weights = check_sample_weight(sample_weight, X.shape[0])
         rows = weigh(rows, self.classes_, weights, self.class_weight)
-        return summarise(self, Problem(self, X, rows), C)
+        return summarise(self, Problem(self, X, rows), rows, weights, C)
 
     def set_callbacks(self, *callbacks: Any) -> Self:
         """Attach scikit-learn's callbacks, which work with every solver.

@@ -104,9 +104,6 @@ class Blocks:
         return parts.reshape(vectors.shape)
 
 
-Curvature = Diagonal | Blocks
-
-
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values, and zero for a term that has no curvature."""
     return np.divide(1, values, out=np.zeros(values.shape), where=values > 1e-300)

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.runtime import thread_count
-from .._matrix import NotFiniteError
+from .._matrix import NotFiniteError, as_matrix
 from .._matrix.logistic import LocalLoss, Rows
+from ._bound import Certificate, sum_rounding
 from ._dual_epochs import PROBLEMS_PER_VECTOR, DualEpochs, visit_together
-from ._dual_objective import losses_and_gaps, row_curvatures, settle_stiff_rows
+from ._dual_objective import balanced_guesses, losses_and_divergences, settle_stiff_rows
 from ._dual_scaling import column_shares, with_shares
-from ._objective import BOUND_MARGIN, Penalty, null_intercepts
+from ._objective import Goal, Penalty, null_intercepts
 
 # With fewer features than this, a dense Hessian is cheap and does better.
 MIN_FEATURES = 1000
@@ -33,8 +34,8 @@ SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
 # A free intercept is a column of constants under an anchor alone (see `_dual_scaling`). This is its
 # reach: more couples the rows, and less slows it. It is kept between these for each row.
 BIAS_REACH, BIAS_REACH_PER_ROW = 110, (0.006, 0.05)
-# A free intercept has no bound of its own, so its estimated gap counts this many times.
-INTERCEPT_MARGIN = 10
+# A proof is tried once the epochs' own measure of the gap is this share of what is allowed.
+HOPEFUL = 0.3
 
 
 class Variant(NamedTuple):
@@ -47,7 +48,7 @@ class Variant(NamedTuple):
 class Outcome(NamedTuple):
     coef: np.ndarray
     value: float
-    proved: bool  # to be the optimum
+    gap: float  # the proved bound, or infinity if that missed the goal
 
 
 def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
@@ -58,9 +59,7 @@ def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
     return loss.n_rows <= 2 * loss.n_features or reach < MAX_TALL_REACH
 
 
-def dual_ascents(
-    loss: LocalLoss, variants: Sequence[Variant], accuracy: float
-) -> Iterator[Outcome]:
+def dual_ascents(loss: LocalLoss, variants: Sequence[Variant], goal: Goal) -> Iterator[Outcome]:
     """Solve variants that come easiest first, side by side, until they prove too hard.
 
     Two-class variants share vectors, and each vector or softmax has a thread.
@@ -72,7 +71,7 @@ def dual_ascents(
     while waiting or begun:
         running = [ascent for ascent in begun if not ascent.outcomes]
         while waiting and len(running) < thread_count():
-            running.append(_Ascent(loss, waiting.pop(), accuracy))
+            running.append(_Ascent(loss, waiting.pop(), goal))
             begun.append(running[-1])
         visit_together([a.epochs for a in running], [a.shuffled() for a in running])
         for ascent in running:
@@ -81,15 +80,15 @@ def dual_ascents(
         while begun and (outcomes := begun[0].outcomes):
             del begun[0]
             yield from outcomes
-            if not any(outcome.proved for outcome in outcomes):
+            if not any(outcome.gap < np.inf for outcome in outcomes):
                 return
 
 
 class _Ascent:
     """Variants that are visited as one. Its figures are C times the objective's."""
 
-    def __init__(self, loss: LocalLoss, variants: Sequence[Variant], accuracy: float) -> None:
-        self.loss, self.variants, self.accuracy = loss, variants, accuracy
+    def __init__(self, loss: LocalLoss, variants: Sequence[Variant], goal: Goal) -> None:
+        self.original, self.loss, self.variants, self.goal = loss, loss, variants, goal
         self.Cs = np.array([1 / penalty.l2[0] for _, penalty in variants])
         ones = np.ones(loss.n_rows)
         weights = np.array([ones if rows.weights is None else rows.weights for rows, _ in variants])
@@ -131,14 +130,16 @@ class _Ascent:
         gaps, epochs = self.gaps, self.epochs
         gaps.append(self._by_variant(epochs.gaps))
         shrinkage = np.fmin(gaps[-1] / gaps[-2], 1) if len(gaps) > 1 else 1
-        close = gaps[-1] * shrinkage <= BOUND_MARGIN * self.accuracy * self.values
+        close = gaps[-1] * shrinkage <= HOPEFUL * self.goal.allowed * self.values
         hopeless = ~np.isfinite(gaps[-1]) | (len(gaps) == MAX_EPOCHS)
         if len(gaps) > PATIENCE:
             hopeless |= ~(np.min(gaps[-3:], axis=0) < gaps[-1 - PATIENCE] / 2)
         if (close | hopeless).all():
-            proved = self._check() & close
-            if (proved | hopeless).all():
-                return self._finish(proved)
+            outcomes = self._prove()
+            if (np.array([outcome.gap < np.inf for outcome in outcomes]) | hopeless).all():
+                self.outcomes = outcomes
+                del self.epochs
+                return
         tolerated = SLOW if len(gaps) % SETTLING_EPOCHS else BRISK
         if len(gaps) > 1 and np.any((shrinkage > tolerated) & ~(close | hopeless)):
             settle_stiff_rows(self.loss, epochs)
@@ -149,36 +150,36 @@ class _Ascent:
     def _by_variant(self, lanes: np.ndarray) -> np.ndarray:
         return lanes.reshape(len(self.variants), -1).sum(axis=1)
 
-    def _check(self) -> np.ndarray:
-        """Measure the objectives, and return which of them the duality gap proves to be least."""
-        epochs = self.epochs
+    def _prove(self) -> list[Outcome]:
+        """Bound each gap by the guesses. Their gradient is summed afresh from the data as given, so
+        neither an anchor nor the epochs' rounding can mislead."""
+        loss, epochs = self.original, self.epochs
+        p, shape = loss.n_features, (-1, loss.n_scores, loss.n_terms)
+        coefs = np.array(epochs.coef[: loss.n_terms].T, order="C")
+        coefs[:, :p] *= np.sqrt(self.shares)
+        guesses = balanced_guesses(loss, epochs) if self.free_intercept else epochs.guesses
+        valid = np.isfinite(guesses).all(axis=0)
+        pulls, gradients = epochs.strengths * np.where(valid, guesses, 0), np.empty(coefs.shape)
         try:
-            losses, gaps = losses_and_gaps(self.loss, epochs)
+            losses, divergences = losses_and_divergences(self.loss, epochs, guesses)
+            gradients[:, :p] = as_matrix(loss.X).T.product(pulls).T
         except NotFiniteError:
-            return np.zeros(len(self.variants), bool)
-        weights, intercept = epochs.coef[:-1], epochs.coef[-1]
-        squares = self.shares @ weights**2
-        # An anchor's pull is a gradient that the true problem lacks.
-        pulls = (self.holds * (epochs.coef[self.anchored] - self.anchor)) ** 2
-        if self.free_intercept:  # its gradient is the sum of the guesses
-            gradients = (epochs.strengths * epochs.guesses).sum(axis=0)
-            curvatures = row_curvatures(epochs).sum(axis=0)
-            estimates = pulls[-1] / epochs.bias_squares + gradients**2 / curvatures
-            gaps += INTERCEPT_MARGIN * self._by_variant(estimates)
-        elif self.loss.fit_intercept:
-            squares += intercept**2 / epochs.bias_squares
-        shrunken = self.shares[self.shares < 1]
-        gaps += self._by_variant((0.5 / shrunken) @ pulls[: len(shrunken)])
-        self.values = losses + self._by_variant(squares) / 2
-        return gaps <= BOUND_MARGIN * self.accuracy * self.values
-
-    def _finish(self, proved: np.ndarray) -> None:
-        loss = self.loss
-        lanes = np.ascontiguousarray(self.epochs.coef[: loss.n_terms].T)
-        lanes[:, : loss.n_features] *= np.sqrt(self.shares)
-        coefs = lanes.reshape(-1, loss.n_scores, loss.n_terms)
-        self.outcomes = list(map(Outcome, coefs, self.values / self.Cs, proved))
-        del self.epochs
+            return [Outcome(coef, np.nan, np.inf) for coef in coefs.reshape(shape)]
+        gradients[:, p:] = pulls.sum(axis=0)[:, None]
+        outcomes = []
+        for i, (coef, gradient) in enumerate(
+            zip(coefs.reshape(shape), gradients.reshape(shape), strict=True)
+        ):
+            penalty = self.variants[i].penalty.scaled(self.Cs[i])
+            self.values[i] = value = losses[i] + penalty.value(coef)
+            gradient += penalty.l2 * coef
+            certificate = Certificate(coef, gradient, value, penalty, divergences[i])
+            certificate.doubt[:, p:] = -sum_rounding(loss.n_rows) * value
+            gap = certificate.gap()
+            outcomes.append(
+                Outcome(coef, value / self.Cs[i], gap if gap <= self.goal.allowed else np.inf)
+            )
+        return outcomes
 
 
 def _usual_square(loss: LocalLoss) -> float:

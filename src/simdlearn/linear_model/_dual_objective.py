@@ -24,13 +24,41 @@ LEAST_PROBABILITY = 1e-300
 ROUNDING = 4e-16
 
 
-def losses_and_gaps(loss: LocalLoss, epochs: DualEpochs) -> tuple[np.ndarray, np.ndarray]:
-    """C times each problem's cross-entropy and duality gap. Raises NotFiniteError."""
+def balanced_guesses(loss: LocalLoss, epochs: DualEpochs) -> np.ndarray:
+    """The guesses, tilted to leave no gradient on a free intercept. NaN if that is too far."""
+    guesses, strengths = epochs.guesses, epochs.strengths
+    if loss.n_scores == 1:
+        steps = -np.vecdot(strengths.T, guesses.T) / row_curvatures(epochs).sum(axis=0)
+        sizes = np.abs(guesses)
+        return guesses + np.where(np.abs(steps) <= 1, steps, np.nan) * sizes * (1 - sizes)
+    own = _indicators(loss, slice(None))[:, :, 0].T
+    held = (guesses + own) * (strengths[:, 0] @ own > 0)  # a class without weight may have none
+    others = held * (1 - own)
+    guesses = others - own * others.sum(axis=1, keepdims=True)
+    held = guesses + own
+    ties = held.T @ (strengths * held)
+    np.fill_diagonal(ties, 0)
+    slopes = strengths[:, 0] @ guesses
+    if not np.isfinite(slopes).all():
+        return guesses
+    steps = np.linalg.lstsq(np.diag(ties.sum(axis=1)) - ties, -slopes)[0]
+    return guesses + held * (steps - (held @ steps)[:, None]) * (
+        1 if np.ptp(steps) <= 1 else np.nan
+    )
+
+
+def losses_and_divergences(
+    loss: LocalLoss, epochs: DualEpochs, guesses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """C times each problem's cross-entropy, and the divergence of `guesses` from its model.
+
+    Raises NotFiniteError.
+    """
     coef, n_lanes = epochs.padded_coef, epochs.coef.shape[1]
     scores = as_matrix(loss.X).product(coef[:-1], coef[-1])[:, :n_lanes]
     log_p = log_softmax(_by_class(loss, scores, 0.5), axis=0)
     own = _indicators(loss, slice(None))
-    held = np.maximum(_by_class(loss, epochs.guesses) + own, LEAST_PROBABILITY)
+    held = np.maximum(_by_class(loss, guesses) + own, LEAST_PROBABILITY)
     divergences = np.log(held) - log_p
     return (
         -np.einsum("kip,ki,ip->p", log_p, own[:, :, 0], epochs.strengths),

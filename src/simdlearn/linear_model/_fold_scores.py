@@ -60,7 +60,9 @@ def _knowing_all_classes(scorer: Any, classes: np.ndarray) -> Any:
     if "labels" not in accepted:
         return scorer
     known: dict[str, Any] = {"labels": classes}
-    if len(classes) == 2 and "pos_label" in accepted:
+    # As in scikit-learn, the second class stands in where the metric's own default names no class.
+    named = accepted.get("pos_label")
+    if len(classes) == 2 and named and named.default not in classes.tolist():
         known["pos_label"] = classes[1]
     scorer = copy(scorer)
     scorer._kwargs = known | scorer._kwargs

@@ -1,7 +1,7 @@
 import numpy as np
 
 from .._matrix.logistic import LogisticLoss
-from ._objective import Penalty, Solution, Trace
+from ._objective import Penalty, Trace
 
 def gradient_descent(
     loss: LogisticLoss,
@@ -10,4 +10,4 @@ def gradient_descent(
     learning_rate: float,
     tol: float,
     trace: Trace,
-) -> Solution: ...
+) -> tuple[np.ndarray, bool]: ...

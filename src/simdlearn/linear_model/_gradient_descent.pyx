@@ -6,7 +6,6 @@ from libc.math cimport copysign, fabs, isfinite
 import numpy as np
 
 from .._matrix import NotFiniteError
-from ._objective import Status
 
 cnp.import_array()
 
@@ -21,6 +20,7 @@ def gradient_descent(loss, penalty, start, double learning_rate, double tol, tra
     """Take fixed steps until the gradient has shrunk to `tol` times its size at zero.
 
     Each term's gradient is measured against its spread, so the test ignores the features' scale.
+    Return the coefficients, and whether that happened.
     """
     cdef cnp.ndarray coef = np.zeros((loss.n_scores, loss.n_terms)), before
     sums = loss.evaluate(coef, False)
@@ -57,5 +57,5 @@ def gradient_descent(loss, penalty, start, double learning_rate, double tol, tra
             )
         record(coef, value)
         if move < small_move * small_move:
-            return coef, Status.CONVERGED
-    return coef, Status.OUT_OF_ITERATIONS
+            return coef, True
+    return coef, False

@@ -1,6 +1,7 @@
 """Standard errors from the Hessian at the fit, and the reasons why some may not exist."""
 
 import warnings
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from .._core.memory import require_memory
 from .._core.threads import serial_blas
 from .._core.validation import refuse_non_finite
 from .._matrix import NotFiniteError
+from .._matrix.logistic import LocalLoss, Rows
+from ._curvature import reciprocal
 from ._problem import Problem
 from ._summary import Summary
 
@@ -37,11 +40,29 @@ class _Contrasts:
     def of(self, coef: np.ndarray) -> np.ndarray:
         return (coef[1:] - coef[0] if len(coef) > 1 else coef).ravel()
 
+    def _coef(self, contrasts: np.ndarray) -> np.ndarray:
+        coef = np.zeros((self.loss.n_scores, self.loss.n_terms))
+        coef.ravel()[-self.size :] = contrasts
+        return coef
+
+    def gradient_covariance(self, contrasts: np.ndarray, squared_weights: np.ndarray) -> np.ndarray:
+        """The filling of the sandwich: the rows' squared gradients, and the prior's precision."""
+        assert isinstance(self.loss, LocalLoss)
+        rows, size = self.loss.scored(self._coef(contrasts)), self.loss.n_terms
+        errors = rows.errors[-self.n_contrasts :]
+        blocks = np.zeros((len(errors), size, len(errors), size))
+        for k, other in combinations_with_replacement(range(len(errors)), 2):
+            products = squared_weights * errors[k] * errors[other]
+            for sign in 1, -1:  # a Gram matrix takes no negative weights
+                picks = np.flatnonzero(sign * products > 0)
+                part = rows.gram(picks, sign * products[picks], np.empty((size, size)))
+                blocks[k, :, other] += sign * part
+            blocks[other, :, k] = blocks[k, :, other]
+        return blocks.reshape(self.size, self.size) + self.prior
+
     def derivatives(self, contrasts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The cross-entropy, and the objective's gradient and Hessian."""
-        loss, tail = self.loss, slice(-self.size, None)
-        coef = np.zeros((loss.n_scores, loss.n_terms))
-        coef.ravel()[tail] = contrasts
+        loss, tail, coef = self.loss, slice(-self.size, None), self._coef(contrasts)
         sums = loss.evaluate(coef, False)
         if not np.isfinite(sums.gradient).all():
             raise NotFiniteError
@@ -70,7 +91,9 @@ def _unit_directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors * scale[:, None] / np.sqrt(np.maximum(values, floor)), values < floor
 
 
-def _standard_errors(model: _Contrasts, fit: np.ndarray, names: list[str]) -> tuple[Any, ...]:
+def _standard_errors(
+    model: _Contrasts, fit: np.ndarray, names: list[str], squared_weights: np.ndarray | None
+) -> tuple[Any, ...]:
     """The errors, the cross-entropy, and a description of each trouble."""
 
     def listed(chosen: np.ndarray) -> str:
@@ -116,10 +139,17 @@ def _standard_errors(model: _Contrasts, fit: np.ndarray, names: list[str]) -> tu
             f"Linearly dependent columns: {listed(dependent)}. Their separate effects cannot be "
             "told apart, so they have no standard error. Drop the redundant ones."
         )
+    if squared_weights is not None:
+        spread = directions.T @ model.gradient_covariance(fit, squared_weights) @ directions
+        reported = model.reported(directions[:, ~null])
+        errors = np.sqrt(np.vecdot(reported @ spread[~null][:, ~null], reported))
     return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
 
 
-def summarise(estimator: Any, problem: Problem, C: float) -> Summary:
+def summarise(
+    estimator: Any, problem: Problem, rows: Rows, counts: np.ndarray | None, C: float
+) -> Summary:
+    """`counts` are the sample weights, and `rows` has the class weights too."""
     loss, classes = problem.loss, estimator.classes_
     size = loss.n_scores * loss.n_terms
     require_memory(64 * size**2, f"A summary of {size:,} coefficients", "Use fewer features.")
@@ -130,9 +160,13 @@ def summarise(estimator: Any, problem: Problem, C: float) -> Summary:
 
     model = _Contrasts(problem, problem.penalty(C, 0).l2)
     fit = model.of(problem.start_from(estimator.coef_, estimator.intercept_))
+    squared_weights = None
+    if estimator.class_weight is not None and rows.weights is not None:
+        # A row that stands for f others, each weighted by c, adds f c^2 times its variance.
+        squared_weights = rows.weights**2 * (1 if counts is None else reciprocal(counts))
     try:
         with serial_blas:
-            errors, cross_entropy, troubles = _standard_errors(model, fit, names)
+            errors, cross_entropy, troubles = _standard_errors(model, fit, names, squared_weights)
     except NotFiniteError:
         refuse_non_finite(problem.X, type(estimator).__name__)
     for trouble in troubles:
@@ -145,8 +179,10 @@ def summarise(estimator: Any, problem: Problem, C: float) -> Summary:
             "intervals describe the approximate posterior under a normal prior of variance C, so "
             "p_value is not a classical test. For that, fit with C=np.inf."
         )
-    if loss.smallest_weight != 1 or problem.total_weight != loss.n_rows:
-        notes.append("Weights count as repeated rows, so their scale affects the errors.")
+    if counts is not None and (counts != 1).any():
+        notes.append("Sample weights count as repeated rows, so their scale affects the errors.")
+    if squared_weights is not None:
+        notes.append("Class weights are not counts, so the errors are the sandwich estimator's.")
     compared = f"class {classes[1]}" if loss.n_scores == 1 else "each class"
     title = (
         f"Log-odds of {compared} against class {classes[0]}; "

@@ -41,7 +41,8 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     dual : bool, default=False
         Accepted and ignored: it does not change the optimum.
     tol : float, default=1e-4
-        The fit stops when the objective is within about ``tol ** 2`` of its minimum, relatively.
+        The fit stops when the objective is proved to be within ``100 * tol ** 2`` of its minimum,
+        relatively. It is usually within ``tol ** 2``.
         With ``solver="gd"``, it stops when the gradient has shrunk by the factor `tol`.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
@@ -69,6 +70,10 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
+        Both are float32 if X is, and if that precision can hold the optimum.
+    optimality_gap_ : float
+        A proved bound on ``(objective - minimum) / minimum`` for `coef_` and `intercept_`. It is at
+        most 1e-6 by default, unless `fit` warned; infinity means that there is no proof.
     n_iter_ : ndarray of shape (1,)
     loss_curve_ : ndarray of shape (n_iter_[0],)
         After each iteration, the mean cross-entropy plus the penalty on that scale.
@@ -171,11 +176,14 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         return self
 
     def _solve(self, problem: Problem, start: Any, trace: Trace) -> tuple[np.ndarray, Status]:
-        coef, status = problem.solve(*self._strength(), start, trace)
-        self.__dict__.update(self._coefficients(problem, coef))
+        C, l1_ratio = self._strength()
+        solution = problem.solve(C, l1_ratio, start, trace)
+        dtype = np.float64 if self.solver == "liblinear" else result_dtype(problem.X)
+        attributes, status = problem.stored(solution, C, l1_ratio, dtype)
+        self.__dict__.update(attributes)
         self.n_iter_ = np.array([len(trace.values)], np.int32)
         self.loss_curve_ = np.divide(trace.values, problem.total_weight)
-        return coef, status
+        return solution.coef, status
 
     @with_callbacks
     def _solve_observed(self, problem: Problem, start: Any, data: dict[str, Any]) -> Status:
@@ -189,8 +197,7 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         return status
 
     def _coefficients(self, problem: Problem, coef: np.ndarray) -> dict[str, np.ndarray]:
-        dtype = np.float64 if self.solver == "liblinear" else result_dtype(problem.X)
-        weights, intercept = problem.attributes(coef, dtype)
+        weights, intercept = problem.attributes(coef, np.float64)
         return {"coef_": weights, "intercept_": intercept}
 
     def _strength(self) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from .._core.validation import check_matrix
 from .._matrix.logistic import Rows, readable
 from ._fold_scores import fold_scorer
 from ._logistic import L1_RATIO_OF, LogisticRegression
-from ._objective import Status, Trace
+from ._objective import Solution, Status, Trace
 from ._paths import Paths
 from ._problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight, encode_targets, weigh
@@ -63,6 +63,8 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
     ----------
     classes_, coef_, intercept_, n_features_in_, feature_names_in_
         As in `LogisticRegression`.
+    optimality_gap_ : float
+        Likewise. It is infinity with ``refit=False``, since an average is no optimum.
     C_, l1_ratio_ : float
         The chosen setting.
     Cs_, l1_ratios_ : ndarray
@@ -159,12 +161,15 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
             best_C, best_ratio = np.divmod(best, len(ratios))
             C, l1_ratio = float(self.Cs_[best_C].mean()), float(ratios[best_ratio].mean())
             if self.refit:  # afresh, so that it is exactly LogisticRegression's answer
-                coef, status = whole.solve(C, l1_ratio, None, Trace(self.max_iter))
-                statuses.add(status)
+                solution = whole.solve(C, l1_ratio, None, Trace(self.max_iter))
             else:
                 terms = paths[np.arange(len(folds)), best_ratio, best_C].mean(axis=0)
                 coef = whole.start_from(terms[:, : X.shape[1]], terms[:, -1])
-        self.coef_, self.intercept_ = whole.attributes(coef, np.float64)
+                solution = Solution(coef, Status.CONVERGED, np.inf)
+        attributes, status = whole.stored(solution, C, l1_ratio, np.float64)
+        self.__dict__.update(attributes)
+        if self.refit:  # an average of the folds' optima is not meant to be the whole's
+            statuses.add(status)
         self.C_, self.l1_ratio_, self.l1_ratios_ = C, l1_ratio, ratios
         self.coefs_paths_, self.scores_, self.n_iter_ = paths, scores, n_iter
         if not self._has_l1_ratios():

@@ -4,6 +4,7 @@ Coefficients have one row a score and one column a term: the features, then the 
 """
 
 from collections.abc import Callable
+from copy import copy
 from enum import Enum
 from math import log
 from typing import NamedTuple
@@ -11,9 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._matrix.logistic import Evaluation, LogisticLoss
+from ._bound import PROMISED_GAP
 
-# A proved bound on the gap may be this many times the accuracy that is asked of an estimate.
-BOUND_MARGIN = 30
+# A proved bound may be this many times the gap that steps aim at, and need not be below the floor.
+BOUND_MARGIN, LEAST_BOUND = 100, 1e-11
+# The relative error of a summed objective. No smaller gain can be seen in its value.
+ROUNDING = 2e-15
 # Where rows are saturated, curvature vanishes, and a model with an L1 term has no useful minimum.
 # So no term's curvature counts as less than this times its squared gradient over the objective.
 L1_DAMPING = 0.5
@@ -33,6 +37,9 @@ class Penalty(NamedTuple):
 
     def vanishes(self) -> bool:
         return self.l1 is None and not self.l2[0]
+
+    def frees_intercept(self, loss: LogisticLoss) -> bool:
+        return loss.fit_intercept and not self.l2[-1] and (self.l1 is None or not self.l1[-1])
 
     def scaled(self, factor: float) -> "Penalty":
         return Penalty(None if self.l1 is None else self.l1 * factor, self.l2 * factor)
@@ -62,6 +69,21 @@ def null_intercepts(class_totals: np.ndarray) -> list[float]:
     return [logs[1] - logs[0]] if len(logs) == 2 else [value - mean for value in logs]
 
 
+def least_penalised(coef: np.ndarray, penalty: Penalty) -> np.ndarray:
+    """The same softmax, with each term moved in all classes alike to where its penalty is least.
+
+    In a column of huge values, the gradient's rounding would hide so weak a pull from any solver.
+    """
+    assert penalty.l1 is not None
+    coef, used = coef.copy(), np.flatnonzero(coef.any(axis=0) & (penalty.l1 > 0))
+    w, l1, l2 = coef[:, used], penalty.l1[used], penalty.l2[used]
+    # The least of each smooth piece. The true one is the median of these and the kinks between.
+    balance = np.arange(-len(w), len(w) + 1, 2)[:, None] / len(w)
+    pieces = w.mean(axis=0) + balance * l1 / l2 if l2.all() else np.sign(balance) * 1e300 + 0 * l1
+    coef[:, used] -= np.median(np.vstack([w, pieces]), axis=0)
+    return coef
+
+
 def soft_threshold(values: np.ndarray, amount: np.ndarray) -> np.ndarray:
     return values - np.clip(values, -amount, amount)
 
@@ -74,14 +96,42 @@ def least_gradient(point: Point, penalty: Penalty) -> np.ndarray:
     return np.where(point.coef, point.gradient + penalty.l1 * np.sign(point.coef), at_zero)
 
 
+class Goal(NamedTuple):
+    """Relative gaps."""
+
+    aim: float  # for a solver's estimate
+    allowed: float  # for the proof; infinite if the answer is only a start for more work
+
+    @classmethod
+    def of(cls, tol: float) -> "Goal":
+        return cls(tol**2, min(max(BOUND_MARGIN * tol**2, LEAST_BOUND), 1.0))
+
+    @property
+    def acceptable(self) -> float:
+        """If no step can be found."""
+        return max(self.allowed, PROMISED_GAP)
+
+
 class Status(Enum):
     CONVERGED = 0
     OUT_OF_ITERATIONS = 1
     STALLED = 2
     SEPARATED = 3
+    TOO_LARGE = 4
+    EARLY = 5
+    ONE_CLASS = 6
 
 
-Solution = tuple[np.ndarray, Status]
+class Progress(NamedTuple):
+    point: Point
+    estimate: float  # of the relative gap, which may be far too low
+    work: float  # so far, in the nanoseconds of the loss's costs
+
+
+class Solution(NamedTuple):
+    coef: np.ndarray
+    status: Status
+    gap: float  # a proved bound on (objective - minimum) / minimum
 
 
 class Trace:
@@ -93,18 +143,19 @@ class Trace:
         self.max_iter = max_iter
         self.observer = observer
         self.values: list[float] = []
+        self.pending: list[float] = []  # after each step of an unfinished iteration
 
     def exhausted(self) -> bool:
         return len(self.values) >= self.max_iter
 
     def record(self, coef: np.ndarray, value: float) -> None:
         self.values.append(value)
+        self.pending.clear()
         if self.observer is not None:
             self.observer(coef, value)
 
     def through(self, expand: Callable[[np.ndarray], np.ndarray]) -> "Trace":
         """The same record, for a reduced problem whose coefficients `expand` maps to ours."""
-        observer = self.observer
-        inner = Trace(self.max_iter, observer and (lambda w, value: observer(expand(w), value)))
-        inner.values = self.values
+        observer, inner = self.observer, copy(self)
+        inner.observer = observer and (lambda w, value: observer(expand(w), value))
         return inner

@@ -1,7 +1,6 @@
 """Every fold's optimum at every setting of a grid."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,12 @@ from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, Rows
 from ._dual import Variant, dual_ascents, suits_dual_ascent
-from ._objective import Penalty, Status, Trace
+from ._objective import Status, Trace
 from ._problem import Problem
 from ._solve import Solver
 
 # Folds that share a pass. Beyond this, it is bound by arithmetic and not by reading X.
 MAX_STACKED = 8
-# A fold whose objective is under this share of the stack's mean could hide its gap in their sum.
-LEAST_SHARE = 0.2
 
 
 class Paths:
@@ -62,19 +59,18 @@ class Paths:
         places = [(f, r, c) for c in suited for f in range(len(rows))]
         variants = [Variant(rows[f], penalties[c]) for f, _, c in places]
         with serial_blas, np.errstate(all="ignore"):
-            outcomes = dual_ascents(local, variants, whole.settings.tol**2)
+            outcomes = dual_ascents(local, variants, whole.goal)
             for place, outcome in zip(places, outcomes, strict=False):
-                if outcome.proved:
+                if outcome.gap < np.inf:
                     self._keep(place, whole, outcome.coef, 1)
                     advance()
 
     def _walk_together(self, folds: np.ndarray, advance: Callable[[], None]) -> None:
         """Solve two-class folds as one problem, the sum of theirs, so that they share passes.
 
-        Whatever this cannot settle is left for `_walk`.
+        Each has its own proof. Whatever this cannot settle is left for `_walk`.
         """
         whole, solver = self.whole, None
-        accuracy = whole.settings.tol**2 / len(folds)  # one of them might hold the whole gap
         for r, ratio in enumerate(self.ratios):
             coef = None
             for c, C in enumerate(self.Cs):
@@ -91,13 +87,12 @@ class Paths:
                     coef = np.concatenate(starts)
                 trace = Trace(whole.settings.max_iter)
                 try:
-                    coef, status = solver.minimise(penalty, coef, accuracy, trace)
+                    coef, status, _ = solver.minimise(penalty, coef, whole.goal, trace)
                 except NotFiniteError:  # which a fold's own fit will explain
                     return
                 if status is not Status.CONVERGED:
                     break
-                weighty = _weighty_folds(solver.loss, penalty, coef)
-                for f, own in zip(folds[weighty], coef[weighty], strict=True):
+                for f, own in zip(folds, coef, strict=True):
                     if not self.solved[f, r, c]:
                         self._keep((f, r, c), whole, own[None], len(trace.values))
                         advance()
@@ -127,7 +122,7 @@ class Paths:
                 if coef is None and c:
                     coef = problem.start_from(*self.attributes(f, r, c - 1))
                 trace = Trace(settings.max_iter)
-                coef, status = problem.solve(C, ratio, coef, trace)
+                coef, status, _ = problem.solve(C, ratio, coef, trace)
                 self._keep((f, r, c), problem, coef, len(trace.values))
                 self.statuses.add(status)
                 advance()
@@ -145,10 +140,3 @@ class Paths:
         if not rows.class_totals.any():
             raise ValueError("A fold has no training row of positive weight.")
         return rows
-
-
-def _weighty_folds(stack: Any, penalty: Penalty, coef: np.ndarray) -> np.ndarray:
-    """Which folds hold their share of the objective. A row's error is at most its cross-entropy."""
-    total = stack.evaluate(coef, False).loss + penalty.value(coef)
-    errors = np.einsum("ki,ki->k", stack.rows.weights, np.abs(stack.row_pass.errors))
-    return errors + [penalty.value(own[None]) for own in coef] >= LEAST_SHARE * total / len(coef)

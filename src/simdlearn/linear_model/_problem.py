@@ -10,8 +10,10 @@ from .._core.dot import dot
 from .._core.validation import refuse_non_finite
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss, Rows
+from ._bound import PROMISED_GAP, with_unshifted_intercept
 from ._gradient_descent import gradient_descent
-from ._objective import Penalty, Solution, Status, Trace
+from ._objective import Goal, Penalty, Solution, Status, Trace, evaluate, least_penalised
+from ._proof import Prover
 from ._solve import Solver
 
 SOLVERS = {
@@ -34,7 +36,7 @@ class Problem:
     """
 
     def __init__(self, settings: Any, X: Any, rows: Rows, path: bool = False) -> None:
-        self.settings, self.X = settings, X
+        self.settings, self.X, self.goal = settings, X, Goal.of(settings.tol)
         self.total_weight = sum(rows.class_totals.tolist())
         self.penalises_intercept = settings.solver == "liblinear"
         if self.penalises_intercept and len(rows.class_totals) > 2:
@@ -72,12 +74,53 @@ class Problem:
             start = np.zeros((loss.n_scores, loss.n_terms))
         try:
             if settings.solver == "gd":
-                rate = settings.learning_rate
-                return gradient_descent(loss, penalty, start, rate, settings.tol, trace)
-            coef, status = self.solver.minimise(penalty, start, settings.tol**2, trace)
+                return self._solve_by_gradient_descent(penalty, start, trace)
+            solution = self.solver.minimise(penalty, start, self.goal, trace)
         except NotFiniteError:
             refuse_non_finite(self.X, type(settings).__name__)
-        return start if trace.max_iter == 0 and start is not None else coef, status
+        if trace.max_iter == 0 and start is not None and not np.array_equal(start, solution.coef):
+            return Solution(start, Status.OUT_OF_ITERATIONS, np.inf)
+        if loss.softmax and penalty.l1 is not None and solution.status is Status.CONVERGED:
+            return solution._replace(coef=least_penalised(solution.coef, penalty))
+        return solution
+
+    def _solve_by_gradient_descent(
+        self, penalty: Penalty, start: np.ndarray | None, trace: Trace
+    ) -> Solution:
+        """It stops by the textbook's rule, and is then judged as any other solver is."""
+        loss, settings = self.loss, self.settings
+        coef, stopped = gradient_descent(
+            loss, penalty, start, settings.learning_rate, settings.tol, trace
+        )
+        if not stopped:
+            return Solution(coef, Status.OUT_OF_ITERATIONS, np.inf)
+        gap = Prover(loss, penalty, self.goal.allowed).gap_of(coef)
+        return Solution(
+            coef, Status.CONVERGED if gap <= self.goal.acceptable else Status.EARLY, gap
+        )
+
+    def stored(
+        self, solution: Solution, C: float, l1_ratio: float, dtype: type
+    ) -> tuple[dict[str, Any], Status]:
+        """The fitted attributes, in `dtype` if it can hold the answer, and otherwise in float64."""
+        coef, status, gap = solution
+        allowed, loss = self.goal.acceptable, self.loss
+        if gap < np.inf:
+            gap = with_unshifted_intercept(gap, coef, loss.shift)
+        if dtype is not np.float64:
+            penalty = self.penalty(float(C), float(l1_ratio))
+            with np.errstate(all="ignore"):
+                rounded = self.start_from(*self.attributes(coef, dtype))
+                exact, rough = (evaluate(loss, penalty, w, False).value for w in (coef, rounded))
+            rise = rough / exact - 1 if exact else rough
+            if rise <= (allowed - gap if gap <= allowed else PROMISED_GAP):
+                gap += (1 + gap) * rise if rise > 0 else 0
+            else:
+                dtype = np.float64
+        if status is Status.CONVERGED and gap > allowed:
+            status = Status.STALLED
+        weights, intercept = self.attributes(coef, dtype)
+        return {"coef_": weights, "intercept_": intercept, "optimality_gap_": gap}, status
 
     def attributes(self, coef: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_`. The intercept makes up for the rounding of the rest."""
@@ -114,12 +157,26 @@ def warn_unless_converged(status: Status, settings: Any) -> None:
             "Increase the number of iterations."
         ),
         Status.STALLED: (
-            f"{settings.solver} failed to converge: rounding error stopped its progress short of "
-            "the optimum. Some columns are nearly dependent; a smaller C would help."
+            f"{settings.solver} could not prove that it reached the optimum: rounding error "
+            "stopped its progress. Some columns agree in nearly all their digits; replace one of "
+            "them by their difference."
         ),
         Status.SEPARATED: (
-            "The classes are perfectly separable, so without a penalty no optimum exists. These "
-            "coefficients separate them, but their size is arbitrary. A finite C would settle it."
+            "The classes are perfectly separable, in all of the rows or in some, so without a "
+            "penalty no optimum exists. The coefficients that separate them have an arbitrary "
+            "size. `summary` names the columns, and a finite C would settle it."
+        ),
+        Status.ONE_CLASS: (
+            "Only one class has any weight in the training rows, so no optimum exists. The "
+            "intercept has an arbitrary size."
+        ),
+        Status.TOO_LARGE: (
+            "There are too many coefficients to prove that an optimum exists without a penalty. "
+            "A finite C would settle it."
+        ),
+        Status.EARLY: (
+            "The gradient has shrunk by the factor tol, but the fit is not proved to be near its "
+            "optimum. Scale the features, lower tol, or use the default solver."
         ),
     }[status]
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,7 +1,7 @@
 """Newton's method without a line of Python in its loop, for problems that take microseconds.
 
-It handles the plain case only. At the first sign of anything else, such as a singular Hessian or
-separable classes, it hands its best point to the general solver.
+It handles the plain case only. At the first sign of anything else, such as a singular Hessian,
+separable classes or a proof that keeps failing, it hands its best point to the general solver.
 """
 
 cimport numpy as cnp
@@ -11,11 +11,12 @@ from libc.string cimport memcpy, memset
 from simdlearn._core.buffers cimport aligned, doubles, new_bytes, new_doubles
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
 from simdlearn._matrix.logistic_pass cimport RowPass, Storage
+from simdlearn.linear_model._bound cimport DualPoint, fade_level, relative_gap, tilt
 
 import numpy as np
 
 from ._active_set import minimise_dense_model
-from ._objective import L1_DAMPING
+from ._objective import L1_DAMPING, ROUNDING
 
 cnp.import_array()
 
@@ -36,6 +37,8 @@ cdef enum:
     MAX_HALVINGS = 8
     # A Hessian costs as much as one pass for every this many unknowns.
     UNKNOWNS_PER_PASS = 10
+    # So many rows for each term are usually enough for a proof.
+    PROOF_ROWS_PER_TERM = 10
 
 cdef double SMALLEST_PIVOT = 1e-11
 
@@ -54,11 +57,11 @@ cdef class SmallNewton:
     cdef double* factor
     cdef const double* l1  # null without an L1 term
     cdef object loss
-    cdef bint has_hessian
+    cdef bint has_hessian, on_path
 
-    def __init__(self, loss):
+    def __init__(self, loss, bint on_path):
         cdef RowPass rows = loss.row_pass
-        self.loss = loss
+        self.loss, self.on_path = loss, on_path
         self.rows, self.n, self.n_terms = rows, rows.design.n_rows, rows.n_terms
         self.kernels.load(active_isa())
         self.n_scores, self.size = rows.n_scores, rows.n_scores * rows.n_terms
@@ -90,11 +93,11 @@ cdef class SmallNewton:
             if self.n_terms > p:
                 row[p] = 1
 
-    cdef void set_pair_gram(self, Index k, Index other) noexcept:
+    cdef void set_pair_gram(self, Index k, Index other, Index n_rows, double fade) noexcept:
         """The Gram matrix with weights s p_k p_other. The one pair of a sigmoid is (0, 0)."""
         cdef const double* errors = self.rows.targets.errors
         cdef Index i, label
-        for i in range(self.n):
+        for i in range(n_rows):
             if k == other:
                 self.weights[i] = fabs(errors[i]) * (1 - fabs(errors[i]))
             else:
@@ -102,10 +105,12 @@ cdef class SmallNewton:
                 self.weights[i] = errors[k * self.n + i] + (label == k)
                 self.weights[i] *= errors[other * self.n + i] + (label == other)
         if self.rows.targets.weights:
-            for i in range(self.n):
+            for i in range(n_rows):
                 self.weights[i] *= self.rows.targets.weights[i]
+        for i in range(n_rows if fade else 0):
+            self.weights[i] *= min(self.weights[i] * (1 / fade), 1)
         self.kernels.weighted_gram(
-            self.Z, self.n, self.n_terms, self.width, self.weights, self.gram
+            self.Z, n_rows, self.n_terms, self.width, self.weights, self.gram
         )
 
     cdef void add_gram(self, Index k, Index other, double sign) noexcept:
@@ -115,34 +120,35 @@ cdef class SmallNewton:
             for j in range(i if k == other else 0, self.n_terms):
                 block[i * self.stride + j] += sign * self.gram[max(i, j) * self.width + min(i, j)]
 
-    cdef void update_hessian(self) noexcept:
-        cdef Index K = self.n_scores, q = self.n_terms, k, other, j
-        cdef double stiffness
+    cdef void update_hessian(self, Index n_rows, double fade) noexcept:
+        """From the first rows, and a minorant if `fade` is positive."""
+        cdef Index K = self.n_scores, k, other
         memset(self.H, 0, self.size * self.stride * sizeof(double))
         if K == 1:
-            self.set_pair_gram(0, 0)
+            self.set_pair_gram(0, 0, n_rows, fade)
             self.add_gram(0, 0, 1)
         for k in range(K):
             for other in range(k + 1, K):
-                self.set_pair_gram(k, other)
+                self.set_pair_gram(k, other, n_rows, fade)
                 self.add_gram(k, k, 1)
                 self.add_gram(other, other, 1)
                 self.add_gram(k, other, -1)
-        # The loss ignores a shift common to all classes. Without L1, resisting it changes no step.
-        for j in range(0 if self.l1 else q):
-            stiffness = self.H[j * (self.stride + 1)] if K > 1 else 0
-            for k in range(1, K):
+        self.has_hessian = n_rows == self.n and not self.l1
+
+    cdef bint factorise(self, const double* l2) noexcept:
+        cdef Index K = self.n_scores, q = self.n_terms, k, other, i, j
+        cdef double stiffness
+        memcpy(self.factor, self.H, self.size * self.stride * sizeof(double))
+        for i in range(self.size):
+            self.factor[i * (self.stride + 1)] += l2[i % q]
+        # The loss ignores a shift common to all classes, so resisting it changes no step.
+        for j in range(q if K > 1 else 0):
+            stiffness = INFINITY
+            for k in range(K):
                 stiffness = min(stiffness, self.H[(k * q + j) * (self.stride + 1)])
             for k in range(K):
                 for other in range(k, K):
-                    self.H[(k * q + j) * self.stride + other * q + j] += stiffness
-        self.has_hessian = not self.l1
-
-    cdef bint factorise(self, const double* l2) noexcept:
-        cdef Index i
-        memcpy(self.factor, self.H, self.size * self.stride * sizeof(double))
-        for i in range(self.size):
-            self.factor[i * (self.stride + 1)] += l2[i % self.n_terms]
+                    self.factor[(k * q + j) * self.stride + other * q + j] += stiffness
         return self.kernels.factorise(self.factor, self.size, self.stride, SMALLEST_PIVOT)
 
     cdef bint has_finite_hessian(self) noexcept:
@@ -211,43 +217,77 @@ cdef class SmallNewton:
             log(allowed / gain) / log(shrinkage) < <double>self.size / UNKNOWNS_PER_PASS + 1
         )
 
-    def minimise(self, penalty, cnp.ndarray start, double accuracy, trace):
-        """Return the best coefficients found, and whether they are the optimum."""
+    cdef double prove(
+        self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double value,
+        double allowed, double* room,
+    ) except? -1:
+        """The bound on the gap. On a path, the Hessian of all the rows also serves the next fit."""
+        cdef double fade = fade_level(value, allowed), gap = INFINITY
+        cdef bint regular
+        cdef double* step = room + 2 * self.size
+        cdef Index i, n_rows = max(self.n // 8, PROOF_ROWS_PER_TERM * self.n_terms)
+        cdef DualPoint dual = DualPoint(
+            self.n_scores, self.n_terms, doubles(coef), self.l1, l2, room, room + self.size, 0,
+            value,
+        )
+        if self.on_path or self.l1 or 2 * n_rows > self.n:
+            n_rows = self.n
+        while True:
+            self.update_hessian(n_rows, fade)
+            regular = self.factorise(l2)
+            if regular or self.l1:
+                if self.l1:
+                    self.find_proximal_step(l2, coef, gradient, value, step)
+                else:
+                    self.find_step(doubles(gradient), step)
+                for i in range(self.size):
+                    step[i], dual.gradient[i] = -step[i], doubles(gradient)[i]
+                if tilt(&dual, self.H, self.stride, step, n_rows, fade, regular):
+                    gap = relative_gap(&dual)
+            if gap <= allowed or n_rows == self.n:
+                return gap
+            n_rows = self.n
+
+    def minimise(self, penalty, cnp.ndarray start, double accuracy, double allowed, trace):
+        """Step until the gap seems within `accuracy` and is proved within `allowed`. Return the
+        coefficients and the bound, which is infinite if it gave up."""
         cdef cnp.ndarray coef = cnp.PyArray_NewCopy(start, cnp.NPY_CORDER)
-        cdef cnp.ndarray slopes = new_doubles(self.size), memory = new_doubles(2 * self.size)
+        cdef cnp.ndarray slopes = new_doubles(self.size), memory = new_doubles(5 * self.size)
         cdef double* w = doubles(coef)
         cdef double* gradient = doubles(slopes)
         cdef double* step = doubles(memory)
         cdef double* trial = step + self.size
         cdef const double* l2 = doubles(penalty.l2)
         self.l1 = <double*>NULL if penalty.l1 is None else doubles(penalty.l1)
-        cdef const double* spread = doubles(self.loss.spread)
         cdef list values = trace.values
         cdef double value = self.objective(l2, w, gradient), trial_value, length
-        cdef double gain = 0, last_gain = 0, slope
+        cdef double gain = 0, last_gain = 0, gap
         cdef double separated = 0 if l2[0] or self.l1 else self.loss.smallest_weight
-        cdef Index n_left = min(trace.max_iter - len(values), MAX_ITERATIONS), i, j
-        cdef bint usable = self.has_hessian and not self.l1 and self.factorise(l2), settled
+        cdef Index n_left = min(trace.max_iter - len(values), MAX_ITERATIONS), i
+        cdef bint usable = self.has_hessian and not self.l1 and self.factorise(l2)
         while separated < value < INFINITY:
             if usable:
                 gain = self.find_step(gradient, step)
             if self.l1:
-                self.update_hessian()
+                self.update_hessian(self.n, 0)
                 if not self.has_finite_hessian():
                     break
                 gain = self.find_proximal_step(l2, coef, slopes, value, step)
             elif not (usable and self.is_worth_keeping(gain, last_gain, accuracy * value)):
-                self.update_hessian()
+                self.update_hessian(self.n, 0)
                 usable = self.factorise(l2)
                 if not usable:
                     break
                 gain = self.find_step(gradient, step)
-            settled = gain <= accuracy * value
-            for i in range(self.size if settled else 0):  # see the general solver's usual units
-                j, slope = i % self.n_terms, self.least_slope(i, w, gradient)
-                settled &= (slope / value) ** 2 <= 100 * accuracy * (spread[j] ** 2 + l2[j] / value)
-            if settled:
-                return coef, True
+            if gain <= accuracy * value:
+                if allowed == INFINITY:
+                    return coef, 0.0
+                gap = self.prove(l2, coef, slopes, value, allowed, trial + self.size)
+                if gap <= allowed:
+                    return coef, gap
+                usable = False
+                if gain <= ROUNDING * value:
+                    break
             if n_left == 0:
                 break
             length = 1
@@ -267,4 +307,4 @@ cdef class SmallNewton:
             else:
                 trace.record(coef.copy(), value)
         self.has_hessian = False
-        return coef, False
+        return coef, INFINITY

@@ -5,13 +5,23 @@ import numpy as np
 from .._core.threads import serial_blas
 from .._matrix import NotFiniteError
 from .._matrix.logistic import LocalLoss, LogisticLoss
-from ._descent import ROUNDING, descend
 from ._dual import Variant, dual_ascents, suits_dual_ascent
-from ._objective import Penalty, Point, Solution, Status, Trace, evaluate, null_intercepts
+from ._objective import (
+    ROUNDING,
+    Goal,
+    Penalty,
+    Point,
+    Solution,
+    Status,
+    Trace,
+    evaluate,
+    null_intercepts,
+)
 from ._planner import Planner, hessian_room
+from ._proof import Prover
+from ._pursuit import pursue
 from ._small_newton import MAX_UNKNOWNS, SmallNewton
 from ._wide import RowSpace, is_wide
-from ._working_set import descend_on_working_sets
 
 # Multiply-adds in a Hessian up to which the general solver's Python would dominate.
 SMALL_HESSIAN_WORK = 2e7
@@ -28,7 +38,9 @@ LEAST_ROWS_PER_UNKNOWN = 30
 # Sampling less sparsely saves nothing, and more sparsely gives away accuracy that was nearly free.
 SAMPLE_STEPS = 8, 32
 # Solving a sample more closely would only fit its noise, and send rare columns far astray.
-SAMPLE_ACCURACY, SAMPLE_ITERATIONS = 1e-3, 15
+SAMPLE_GOAL, SAMPLE_ITERATIONS = Goal(1e-3, np.inf), 15
+# In the span of the rows steps are cheap, so they aim this much closer each time a proof is wanted.
+ROW_SPACE_AIMS = 1e-2, 1e-8
 
 
 class Solver:
@@ -44,39 +56,36 @@ class Solver:
         self.planner: Planner | None = None
 
     def minimise(
-        self, penalty: Penalty, start: np.ndarray | None, accuracy: float, trace: Trace
+        self, penalty: Penalty, start: np.ndarray | None, goal: Goal, trace: Trace
     ) -> Solution:
-        """Reach a relative gap of about `accuracy`. Raises NotFiniteError."""
+        """A shortcut that cannot prove its answer leaves it as a start. Raises NotFiniteError."""
         loss = self.loss
         local = self.local if penalty.l1 is None else None
         if self.local and _is_small(self.local, penalty, self.path):
-            self.small = self.small or SmallNewton(self.local)
-            closer = max(min(accuracy, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
+            self.small = self.small or SmallNewton(self.local, self.path)
+            closer = max(min(goal.aim, 1) ** (1 if self.path else SMALL_ACCURACY_POWER), ROUNDING)
             start = null_model(loss) if start is None else start
-            start, converged = self.small.minimise(penalty, start, closer, trace)
-            if converged and accuracy >= ROUNDING:
-                return start, Status.CONVERGED
+            start, gap = self.small.minimise(penalty, start, closer, goal.allowed, trace)
+            if gap < np.inf and goal.aim >= ROUNDING:
+                return Solution(start, Status.CONVERGED, gap)
         with serial_blas, np.errstate(all="ignore"):
-            if local and not self.path and trace.max_iter and suits_dual_ascent(local, penalty):
-                [outcome] = dual_ascents(local, [Variant(local.rows, penalty)], accuracy)
-                if outcome.proved:  # one iteration, since the objective is known only at the end
+            proving = goal.allowed < np.inf and trace.max_iter
+            if local and proving and not self.path and suits_dual_ascent(local, penalty):
+                [outcome] = dual_ascents(local, [Variant(local.rows, penalty)], goal)
+                if outcome.gap < np.inf:  # one iteration, since the objective is known only now
                     trace.record(outcome.coef, outcome.value)
-                    return outcome.coef, Status.CONVERGED
-            wide = local if local and is_wide(local) else None
-            if wide and (solution := self._minimise_wide(wide, penalty, start, accuracy, trace)):
-                return solution
+                    return Solution(outcome.coef, Status.CONVERGED, outcome.gap)
+            if local and is_wide(local):
+                start, gap = self._minimise_wide(local, penalty, start, goal, trace)
+                if start is not None and gap < np.inf:
+                    return Solution(start, Status.CONVERGED, gap)
             point = _starting_point(loss, penalty, start)
             if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
                 raise NotFiniteError
-            if (
-                loss.fit_intercept
-                and not penalty.l2[-1]
-                and np.count_nonzero(loss.class_totals) == 1
-            ):
-                return null_model(loss), Status.CONVERGED
+            if penalty.frees_intercept(loss) and np.count_nonzero(loss.class_totals) == 1:
+                return Solution(null_model(loss), Status.ONE_CLASS, np.inf)
             self.planner = self.planner or Planner(loss, remember=self.path)
-            solver = descend if penalty.l1 is None else descend_on_working_sets
-            return solver(self.planner, penalty, point, accuracy, trace)
+            return pursue(self.planner, penalty, point, goal, trace)
 
     def gains_by_stacking(self, n_stacked: int, penalty: Penalty) -> bool:
         """Whether so many problems like this one, on a path, had better share their passes."""
@@ -93,18 +102,26 @@ class Solver:
         loss: LocalLoss,
         penalty: Penalty,
         start: np.ndarray | None,
-        accuracy: float,
+        goal: Goal,
         trace: Trace,
-    ) -> Solution | None:
+    ) -> tuple[np.ndarray | None, float]:
+        """The best coefficients in the span of the rows, and their bound if it meets the goal."""
         if self.wide is None:
             space = RowSpace(loss)
             self.wide = space, Solver(space.loss, self.path)
         space, solver = self.wide
         if (reduced := space.reduce_penalty(penalty)) is None:
-            return None
-        start = None if start is None else space.reduce(start)
-        coef, status = solver.minimise(reduced, start, accuracy, trace.through(space.expand))
-        return space.expand(coef), status
+            return start, np.inf
+        inner = None if start is None else space.reduce(start)
+        for closer in ROW_SPACE_AIMS:
+            rough = Goal(closer * goal.aim, np.inf)
+            inner, status, _ = solver.minimise(reduced, inner, rough, trace.through(space.expand))
+            point = evaluate(loss, penalty, space.expand(inner), True)
+            if (gap := Prover(loss, penalty, goal.allowed).plain_gap(point)) <= goal.allowed:
+                return point.coef, gap
+            if status is not Status.CONVERGED:
+                break
+        return point.coef, np.inf
 
 
 def _is_small(loss: LocalLoss, penalty: Penalty, path: bool) -> bool:
@@ -151,8 +168,6 @@ def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:
     if sample is None or not sample.class_totals.all():
         return None
     share = sample.class_totals.sum() / total
-    coef, status = Solver(sample).minimise(
-        penalty.scaled(share), None, SAMPLE_ACCURACY, Trace(SAMPLE_ITERATIONS)
-    )
-    loss.n_passes += sample.n_passes * sample.n_rows / loss.n_rows
+    trace = Trace(SAMPLE_ITERATIONS)
+    coef, status, _ = Solver(sample).minimise(penalty.scaled(share), None, SAMPLE_GOAL, trace)
     return coef if status is Status.CONVERGED else None

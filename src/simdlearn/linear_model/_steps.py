@@ -3,9 +3,12 @@
 import numpy as np
 from scipy.linalg import blas
 
-from ._curvature import Curvature, Diagonal
+from ._curvature import Blocks, Diagonal
 from ._lasso import minimise_lasso_model
 from ._objective import Point
+from ._root_model import Rooted
+
+Curvature = Diagonal | Blocks | Rooted
 
 # Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
 MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
@@ -49,7 +52,7 @@ class Secants:
 
 
 def smooth_step(
-    point: Point, curvature: Curvature, secants: Secants | None, softmax: bool
+    point: Point, curvature: Curvature, secants: Secants, softmax: bool
 ) -> tuple[np.ndarray, float]:
     """The quasi-Newton step, and the objective's slope along it."""
     shape = point.coef.shape
@@ -79,6 +82,20 @@ def proximal_step(
     point: Point, l1: np.ndarray, curvature: Curvature, secants: Secants
 ) -> tuple[np.ndarray, float]:
     """The step to the minimum of the quadratic model plus the L1 term, and a bound on its slope."""
+    if isinstance(curvature, Rooted):
+        step = curvature.proximal_step(point.coef, point.gradient, l1)
+    else:
+        step = _lasso_step(point, l1, curvature, secants)
+    # Subtracting two sizes would lose a step that is tiny beside its coefficient.
+    signs = np.sign(point.coef)
+    crossing = np.sign(point.coef + step) != signs
+    growth = np.where(crossing, np.abs(point.coef + step) - np.abs(point.coef), signs * step)
+    return step, float(np.vdot(point.gradient, step) + (growth @ l1).sum())
+
+
+def _lasso_step(
+    point: Point, l1: np.ndarray, curvature: Diagonal | Blocks, secants: Secants
+) -> np.ndarray:
     blocks, coef, gradient = curvature.blocks, point.coef.ravel(), point.gradient.ravel()
     l1 = np.tile(l1, len(point.coef))
     free = np.flatnonzero((coef != 0) | (np.abs(gradient) >= l1))
@@ -108,5 +125,4 @@ def proximal_step(
     step[free] = minimise_lasso_model(
         blocks, scale, free, left, right, gradient[free], coef[free], l1[free], curvature.exact
     )
-    slope = gradient @ step + l1 @ (np.abs(coef + step) - np.abs(coef))
-    return step.reshape(point.coef.shape), float(slope)
+    return step.reshape(point.coef.shape)

@@ -1,5 +1,6 @@
 """The cross-entropy of labelled blocks of rows."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from ..._core.blocks import RowBlocks
 from ..logistic import Evaluation, LocalLoss, LogisticLoss, Rows
+from ..logistic_curvature import ScoredRows
 from .survey import Costs, Labeller, Survey, readable_block
 
 # Nanoseconds that a scheduler takes over a pass and over a block, and to send and add a number.
@@ -56,7 +58,6 @@ class BlockLoss(LogisticLoss):
         self.n_terms = self.n_features + self.fit_intercept
         # Each block makes a whole Hessian, so it is a block's size that must limit that of one.
         self.n_stored = survey.n_stored // blocks.n_blocks + 1
-        self.n_passes = 0.0
         self._expected: tuple[int, bool] | None = None
         self._made: tuple[np.ndarray, tuple[int, bool], np.ndarray] | None = None
 
@@ -69,7 +70,6 @@ class BlockLoss(LogisticLoss):
         share = plan and (plan[0] / self.n_rows, plan[1])
         self._made = None
         sums = self.blocks.reduce(partial(_evaluate, self.recipe, coef, moments, share), _add)
-        self.n_passes += 1
         if plan:
             self._made = coef, plan, sums.pop()
         return Evaluation(*sums)
@@ -83,6 +83,9 @@ class BlockLoss(LogisticLoss):
         assert made is not None
         self._made = self._expected = None
         return np.array(made[2])  # what came over a network may be read-only
+
+    def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
+        return self.blocks.reduce(partial(_of_scored_block, self.recipe, coef, of_block), combine)
 
     def pass_cost(self) -> float:
         per_block = TASK_COST + TRANSFER_COST * self.n_scores * self.n_terms
@@ -98,7 +101,7 @@ class BlockLoss(LogisticLoss):
         """Its passes are no cheaper, but it can afford the Hessian that makes them few."""
         if (share := len(features) / self.n_features) > 0.5:
             return None
-        terms = np.append(features, -1) if self.fit_intercept else features
+        terms = self.terms_of(features)
         recipe = self.recipe._replace(
             shift=self.shift[features], spread=self.spread[terms], features=features
         )
@@ -118,6 +121,10 @@ def _evaluate(
     elif hessian:  # the solver will reject this point
         sums.append(np.nan)
     return sums
+
+
+def _of_scored_block(recipe: Recipe, coef: np.ndarray, of_block: Any, *block: Any) -> Any:
+    return of_block(recipe.loss(*block).scored(coef))
 
 
 def _add(one: list, other: list) -> list:
