@@ -5,7 +5,7 @@ from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint64_t
 
-from simdlearn._core.runtime cimport Index
+from simdlearn._core.runtime cimport Index, ceil_div
 
 import numpy as np
 
@@ -13,6 +13,7 @@ cnp.import_array()
 
 cdef enum:
     N_PROBES = 9
+    LOOKS_PER_PICK = 4
 
 
 cdef inline double median_of_three(double a, double b, double c) noexcept nogil:
@@ -101,28 +102,32 @@ def curvature_sample(
     The curvature is s p_k (1 - p_k) if `other` is negative, and otherwise s p_k p_other. The rows
     are None if all are wanted. A positive `fade` gives the weights of a minorant instead.
     """
-    cdef Index n = labels.shape[0], i, n_kept = 0
+    cdef Index n_rows = labels.shape[0], place, i, n_kept = 0
+    # Any rows at all give a minorant, so it need not look at most of them.
+    cdef Index step = n_rows // (LOOKS_PER_PICK * n_wanted) | 1 if fade else 1
+    cdef Index n = ceil_div(n_rows, step)
     result, picks = np.empty(n), np.empty(n, np.intp)
     cdef double[::1] h = result
     cdef Index[::1] rows = picks
-    cdef double total = 0, value
+    cdef double total = 0, value, per_fade = 1 / fade if fade else 0
     cdef bint weighted = weights is not None
     with nogil:
-        for i in range(n):
+        for place in range(n):
+            i = place * step
             if other < 0:
                 value = fabs(errors[k, i]) * fabs(1 - fabs(errors[k, i]))
             else:
                 value = fabs(errors[k, i] + (labels[i] == k))
                 value *= fabs(errors[other, i] + (labels[i] == other))
             value = value * weights[i] if weighted else value
-            h[i] = value * (value / fade) if value < fade else value
-            total += h[i]
-    if n_wanted >= n:
+            h[place] = value * min(value * per_fade, 1) if fade else value
+            total += h[place]
+    if n_wanted >= n_rows:
         return None, result
     cdef double certain = total / n_wanted  # a row with this much is always drawn
     with nogil:
-        for i in range(n):
-            value = h[i]
-            rows[n_kept], h[n_kept] = i, value if fade else max(value, certain)
-            n_kept += value > certain * uniform(i)
+        for place in range(n):
+            value = h[place]
+            rows[n_kept], h[n_kept] = place * step, value if fade else max(value, certain)
+            n_kept += value > certain * uniform(place)
     return picks[:n_kept], result[:n_kept]

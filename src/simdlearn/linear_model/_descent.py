@@ -57,8 +57,7 @@ def descend(
         refresh = planner.is_due(steps_left, shrinkage > FAST, curvature.damped)
         if refresh:
             planner.announce(1)
-        last = steady and gap * shrinkage <= aim and not loss.softmax  # a proof will want moments
-        probe = partial(planner.probe, penalty, refresh or last)
+        probe = partial(planner.probe, penalty, refresh)
         steep = 0.9 if secants else 0.3
         found = None
         if slope < 0:

@@ -19,15 +19,15 @@ from ._active_set import minimise_dense_model
 from ._bound import Certificate, fade_level, sum_rounding
 from ._curvature import Blocks
 from ._objective import Penalty, Point, Progress, evaluate
-from ._planner import ENTRY_COST, FACTOR_COST, SturdyPlanner, largest_model
+from ._planner import ENTRY_COST, FACTOR_COST, STEP_COST, SturdyPlanner, largest_model
 from ._root_model import RootModel, hessian_root, pivots
 
 # A sample for a tilt has at least this many rows a term, and this many times what seems enough.
 ROWS_PER_TERM, SAMPLE_MARGIN = 10, 3
 # More rows make a failure rarer, and may cost this share of a pass in any case.
-PASS_SHARE = 0.3
+PASS_SHARE = 0.2
 # Choosing among so few would cost more than tilting them all.
-FEW_COEFFICIENTS = 100
+FEW_COEFFICIENTS = 128
 # A curvature below this share of the objective is too small to hold a coefficient in place.
 SATURATED = 1e-11
 # In counting directions, a unit column this near to the span of the others adds none.
@@ -71,7 +71,10 @@ class Prover:
         point, estimate, work = progress
         gap = np.inf
         expected = max(self._untilted(own).charges().sum() for _, own in self._problems(point))
-        if expected * self._looseness <= self.allowed:
+        needs_pass = self.free_intercept and point.sums.second_moment is None
+        if expected * self._looseness <= self.allowed and not (
+            needs_pass and self._tilts_cheaply(point, estimate)
+        ):
             gap = self.plain_gap(point)
             self._looseness = min(2 * gap / expected, 1e3)
         if gap <= self.allowed or not (at_any_price or work >= self._next_review):
@@ -96,14 +99,23 @@ class Prover:
                 break
         return gap
 
+    def _tilts_cheaply(self, point: Point, estimate: float) -> bool:
+        few = self._has_few_coefficients() and self._more_rows == 1
+        return few and self._plan(point, estimate).cost < self.loss.pass_cost()
+
+    def _has_few_coefficients(self) -> bool:
+        loss = self.loss
+        return loss.n_features * (loss.n_scores if loss.softmax else 1) <= FEW_COEFFICIENTS
+
     def _steps_are_cheaper(self, progress: Progress, tilt: Tilt, plain: float) -> bool:
         """Whether they would sooner reach a plain bound, or a smaller tilt. The longer they fail
         to, the dearer they look."""
         point, estimate, work = progress
-        tenfold = work / max(log10(self._first_estimate / max(estimate, 1e-30) + 1), 1)
+        step = self.loss.pass_cost() + STEP_COST
+        tenfold = (work + step) / max(log10(self._first_estimate / max(estimate, 1e-30) + 1), 1)
         needed = log10(max(plain * self._looseness / self.allowed, 1))
         # Under a pure L1 term, the plain bound falls only as the root of the gap.
-        if tilt.cost > tenfold * needed * (1 if self.penalty.l2[0] else 2):
+        if tilt.cost > max(tenfold * needed * (1 if self.penalty.l2[0] else 2), step):
             return True
         saving = tilt.cost - 2 * tenfold
         return saving > 0 and self._plan(point, estimate, 0.01).cost < saving
@@ -204,14 +216,16 @@ class Prover:
         """The features whose charges would spoil the bound, and enough rows to tilt them, once the
         gap has shrunk by this factor."""
         loss, p = self.loss, self.loss.n_features
-        n_pairs = loss.n_scores * (loss.n_scores - 1) // 2 if loss.softmax else loss.n_scores
+        n_pairs = loss.n_scores * (loss.n_scores - 1) // 2 if loss.softmax else 1
         # A share of the rows needs a divergence of 2 estimate / share, and more if they fade.
         fading = max(1, 3 * loss.n_rows * n_pairs * fade_level(1, self.allowed))
         needed = 2 * estimate * shrinkage * fading * SAMPLE_MARGIN * self._more_rows
         share = 1 if self.sturdy else min(needed / self.allowed, 1)
         divergence = max(min(needed / share, self.allowed) if share else 0, 2 * self._divergence)
         features = np.arange(p)
-        if loss.n_scores * p > FEW_COEFFICIENTS:
+        if not self._has_few_coefficients():
+            if self._second_moment is None:
+                self._second_moment = loss.evaluate(point.coef, True).second_moment
             charges = np.zeros(p)
             for k, own in self._problems(point):
                 certificate = self._untilted(own)
@@ -247,21 +261,33 @@ class Prover:
             self.met_dependence, feasible = True, inner.divergence <= fade / 2
         else:
             B = loss.reduce(coef, partial(_minorant, tilt[:2], fade, score), add)
-            blocks = _factorised(B, own[1].shape, penalty)
-            self.met_dependence = blocks.damped or not B.diagonal().all()
-            if penalty.l1 is None:
-                step = -blocks.solve(own[1][None]).ravel()
-            else:
-                l1, l2 = (np.tile(part, len(own[0])) for part in (penalty.l1, penalty.l2))
-                step = minimise_dense_model(B + np.diag(l2), own[1].ravel(), own[0].ravel(), l1)
-            inner = Certificate(*own, point.value, penalty)
-            feasible = inner.tilt(B, step, loss.n_rows, fade, not blocks.damped)
+            inner, feasible = self._tilt_by_hessian(B, *own, point.value, penalty)
         self._divergence = inner.divergence / point.value
         whole = self._untilted(point, inner.divergence)
         if self._leaves_out(tilt):  # by the Cauchy-Schwarz inequality
             whole.doubt[:] = np.sqrt(abs(inner.divergence) * point.sums.second_moment)
         whole.gradient[:, terms], whole.doubt[:, terms] = inner.gradient, inner.doubt
         return whole.gap() if feasible else np.inf
+
+    def _tilt_by_hessian(
+        self, B: np.ndarray, coef: np.ndarray, gradient: np.ndarray, value: float, penalty: Penalty
+    ) -> tuple[Certificate, bool]:
+        def tilted(regular: bool) -> tuple[Certificate, bool]:
+            certificate = Certificate(coef, gradient, value, penalty)
+            fade = fade_level(value, self.allowed)
+            return certificate, certificate.tilt(B, step, self.loss.n_rows, fade, regular)
+
+        if penalty.l1 is not None:
+            l1, l2 = (np.tile(part, len(coef)) for part in (penalty.l1, penalty.l2))
+            step = minimise_dense_model(B + np.diag(l2), gradient.ravel(), coef.ravel(), l1)
+            certificate, feasible = tilted(regular=False)  # which usually spares a factorisation
+            if certificate.gap() < self.allowed / 2:
+                return certificate, feasible
+        blocks = _factorised(B, coef.shape, penalty)
+        self.met_dependence = blocks.damped or not B.diagonal().all()
+        if penalty.l1 is None:
+            step = -blocks.solve(gradient[None]).ravel()
+        return tilted(not blocks.damped)
 
 
 def _minorant(plan: tuple, fade: float, score: int | None, rows: ScoredRows) -> np.ndarray:

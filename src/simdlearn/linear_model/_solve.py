@@ -79,12 +79,13 @@ class Solver:
                 start, gap = self._minimise_wide(local, penalty, start, goal, trace)
                 if start is not None and gap < np.inf:
                     return Solution(start, Status.CONVERGED, gap)
-            point = _starting_point(loss, penalty, start)
-            if not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
+            self.planner = self.planner or Planner(loss, remember=self.path)
+            moments = self.planner.remembered is None or penalty.l1 is not None
+            point = _starting_point(loss, penalty, start, moments)
+            if moments and not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
                 raise NotFiniteError
             if penalty.frees_intercept(loss) and np.count_nonzero(loss.class_totals) == 1:
                 return Solution(null_model(loss), Status.ONE_CLASS, np.inf)
-            self.planner = self.planner or Planner(loss, remember=self.path)
             return pursue(self.planner, penalty, point, goal, trace)
 
     def gains_by_stacking(self, n_stacked: int, penalty: Penalty) -> bool:
@@ -142,12 +143,14 @@ def null_model(loss: LogisticLoss) -> np.ndarray:
     return coef
 
 
-def _starting_point(loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None) -> Point:
+def _starting_point(
+    loss: LogisticLoss, penalty: Penalty, start: np.ndarray | None, moments: bool
+) -> Point:
     """The given start or a sample's optimum, unless it is worse than ignoring the features."""
     null = null_model(loss)
     guess = _sample_optimum(loss, penalty) if start is None else start
     if guess is not None:
-        point = evaluate(loss, penalty, guess, True)
+        point = evaluate(loss, penalty, guess, moments)
         totals = loss.class_totals[loss.class_totals > 0]
         shares = totals / totals.sum() if loss.fit_intercept else 1 / len(loss.class_totals)
         if point.value <= (1 + 1e-9) * (penalty.value(null) - (totals * np.log(shares)).sum()):
