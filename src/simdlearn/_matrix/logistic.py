@@ -46,7 +46,6 @@ class LogisticLoss(ABC):
     n_stored: int  # values that a pass reads
     fit_intercept: bool
     shift: np.ndarray  # a usual value of each feature if centred, or else zeros
-    spread: np.ndarray  # a usual distance from it, for each term
     class_totals: np.ndarray  # of the weights
     smallest_weight: float  # of the positive ones
 
@@ -140,10 +139,8 @@ class Rows(NamedTuple):
 class LocalLoss(LogisticLoss):
     """Rows in memory. A sparse X has had its shift subtracted already."""
 
-    def __init__(
-        self, X: Any, rows: Rows, shift: np.ndarray, spread: np.ndarray, fit_intercept: bool
-    ) -> None:
-        self.X, self.rows, self.shift, self.spread = X, rows, shift, spread
+    def __init__(self, X: Any, rows: Rows, shift: np.ndarray, fit_intercept: bool) -> None:
+        self.X, self.rows, self.shift = X, rows, shift
         self.fit_intercept, self.class_totals = fit_intercept, rows.class_totals
         self.dense = isinstance(X, np.ndarray)
         self.n_rows, self.n_features = X.shape
@@ -162,10 +159,10 @@ class LocalLoss(LogisticLoss):
             if small or X.nnz >= DENSE_ENOUGH * cells:
                 X = X.toarray()
         X = readable(X)
-        probes = probe_rows(X.shape[0], rows.weights)
-        if isinstance(X, np.ndarray):
-            return cls(X, rows, *usual_values(X, probes, fit_intercept, centre), fit_intercept)
-        return cls(*centre_sparse(X, rows, probes, fit_intercept, centre), fit_intercept)
+        shift = usual_shift(X, probe_rows(X.shape[0], rows.weights), centre)
+        if not isinstance(X, np.ndarray) and shift.any():
+            X = with_values(X, X.data - shift[X.indices])
+        return cls(X, rows, shift, fit_intercept)
 
     @cached_property
     def smallest_weight(self) -> float:  # type: ignore[override]
@@ -214,31 +211,25 @@ class LocalLoss(LogisticLoss):
     def of_features(self, features: np.ndarray) -> "LocalLoss | None":
         if len(features) > self.n_features / (4 if self.dense else 2):
             return None
-        spread = self.spread[self.terms_of(features)]
         X = take_columns(self.X, features)
-        return LocalLoss(X, self.rows, self.shift[features], spread, self.fit_intercept)
+        return LocalLoss(X, self.rows, self.shift[features], self.fit_intercept)
 
     def of_every(self, step: int) -> "LocalLoss":
         part = slice(step // 2, None, step)
         X = readable(self.X[part])
-        return LocalLoss(X, self.rows.subset(part), self.shift, self.spread, self.fit_intercept)
+        return LocalLoss(X, self.rows.subset(part), self.shift, self.fit_intercept)
 
 
-def centre_sparse(
-    X: Any, rows: Rows, probes: np.ndarray, fit_intercept: bool, centre: bool
-) -> tuple[Any, Rows, np.ndarray, np.ndarray]:
-    """Centre only columns that are far from zero in every row, such as timestamps."""
-    probed, every_probe = dense_rows(X, probes), np.arange(len(probes))
-    shift, spread = usual_values(probed, every_probe, fit_intercept, centre)
-    near = np.flatnonzero(shift)
-    far = near[
-        np.abs(shift[near]) > FAR_OFFSET * np.abs(probed[:, near] - shift[near]).mean(axis=0)
-    ]
-    offsets = np.zeros(X.shape[1])
-    if len(far):
-        offsets[far] = shift[far]
-        offsets[np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]] = 0
-    if offsets.any():
-        X = with_values(X, X.data - offsets[X.indices])
-    spread[near] += np.abs(shift[near] - offsets[near])
-    return X, rows, offsets, spread
+def usual_shift(X: Any, probes: np.ndarray, centre: bool) -> np.ndarray:
+    """If sparse, only for columns that are far from zero in every row, such as timestamps."""
+    if centre and isinstance(X, np.ndarray):
+        return usual_values(X, probes)
+    shift = np.zeros(X.shape[1])
+    if centre:
+        candidates = X.indices[X.indptr[probes[0]] : X.indptr[probes[0] + 1]]
+        probed = dense_rows(X, probes).take(candidates, axis=1)
+        usual = usual_values(probed, np.arange(len(probes)))
+        if (far := np.abs(usual) > FAR_OFFSET * np.abs(probed - usual).mean(axis=0)).any():
+            far &= np.bincount(X.indices)[candidates] >= X.shape[0]
+            shift[candidates[far]] = usual[far]
+    return shift

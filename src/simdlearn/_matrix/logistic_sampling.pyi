@@ -1,9 +1,7 @@
 import numpy as np
 
 def probe_rows(n_rows: int, weights: np.ndarray | None) -> np.ndarray: ...
-def usual_values(
-    X: np.ndarray, rows: np.ndarray, fit_intercept: bool, centre: bool
-) -> tuple[np.ndarray, np.ndarray]: ...
+def usual_values(X: np.ndarray, rows: np.ndarray) -> np.ndarray: ...
 def curvature_sample(
     errors: np.ndarray,
     labels: np.ndarray,

@@ -20,26 +20,19 @@ cdef inline double median_of_three(double a, double b, double c) noexcept nogil:
     return max(min(a, b), min(max(a, b), c))
 
 
-cdef void measure_columns(
-    const char* data, Index* offsets, Index step, Index p, bint centre, double* shift,
-    double* spread, floating _type,
+cdef void find_medians(
+    const char* data, Index* offsets, Index step, Index p, double* shift, floating _type
 ) noexcept nogil:
     cdef double[N_PROBES] x
-    cdef double largest, second, deviation
     cdef Index i, j
     for j in range(p):
         for i in range(N_PROBES):
             x[i] = (<const floating*>(data + offsets[i] + j * step))[0]
-        shift[j] = 0 if not centre else median_of_three(
+        shift[j] = median_of_three(
             median_of_three(x[0], x[3], x[6]),
             median_of_three(x[1], x[4], x[7]),
             median_of_three(x[2], x[5], x[8]),
         )
-        largest = second = 0
-        for i in range(N_PROBES):
-            deviation = fabs(x[i] - shift[j])
-            second, largest = max(second, min(largest, deviation)), max(largest, deviation)
-        spread[j] = second
 
 
 def probe_rows(Index n_rows, cnp.ndarray weights):
@@ -56,34 +49,21 @@ def probe_rows(Index n_rows, cnp.ndarray weights):
     return rows
 
 
-def usual_values(cnp.ndarray X, cnp.ndarray rows, bint fit_intercept, bint centre):
-    """A centre for each column, if asked and otherwise zero, and each term's spread.
-
-    Both are order statistics of the probed rows, which one outlier cannot move. A column that
-    looks constant is given the largest spread, since only too small a one costs time.
-    """
-    cdef cnp.npy_intp p = X.shape[1], n_terms = p + fit_intercept
+def usual_values(cnp.ndarray X, cnp.ndarray rows):
+    """A centre for each column of the probed rows, which one outlier cannot move."""
+    cdef cnp.npy_intp p = X.shape[1]
     cdef cnp.ndarray shifts = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, False)
-    cdef cnp.ndarray spreads = cnp.PyArray_EMPTY(1, &n_terms, cnp.NPY_DOUBLE, False)
     cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
-    cdef double* spread = <double*>cnp.PyArray_DATA(spreads)
     cdef const char* data = <char*>cnp.PyArray_DATA(X)
     cdef Index[N_PROBES] offsets
     cdef Index i
-    cdef double widest = 1
     for i in range(N_PROBES):
         offsets[i] = (<Index*>cnp.PyArray_DATA(rows))[i] * X.strides[0]
     if cnp.PyArray_ITEMSIZE(X) == 4:
-        measure_columns[float](data, offsets, X.strides[1], p, centre, shift, spread, 0)
+        find_medians[float](data, offsets, X.strides[1], p, shift, 0)
     else:
-        measure_columns[double](data, offsets, X.strides[1], p, centre, shift, spread, 0)
-    for i in range(p):
-        widest = max(widest, spread[i])
-    for i in range(p):
-        spread[i] = spread[i] or widest
-    if fit_intercept:
-        spread[p] = 1
-    return shifts, spreads
+        find_medians[double](data, offsets, X.strides[1], p, shift, 0)
+    return shifts
 
 
 cdef inline double uniform(uint64_t i) noexcept nogil:

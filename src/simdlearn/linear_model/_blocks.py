@@ -10,8 +10,8 @@ from .._core.blocks import RowBlocks
 from .._core.lazy import for_workers
 from .._core.validation import check_blocks, is_dask
 from .._matrix.distributed.logistic import BlockLoss, Recipe
-from .._matrix.distributed.survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey, usual_terms
-from .._matrix.logistic import Rows
+from .._matrix.distributed.survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey
+from .._matrix.logistic import Rows, usual_shift
 from .._matrix.logistic_sampling import probe_rows
 from ._objective import Status, Trace
 from ._planner import Planner
@@ -48,9 +48,9 @@ class BlockProblem(Problem):
             Planner(self.loss).announce(0)
 
     def _make_loss(self, findings: Any, fit_intercept: bool, centre: bool) -> BlockLoss:
-        shift, spread = usual_terms(findings.probes, fit_intercept, centre)
+        shift = usual_shift(findings.probes, np.arange(findings.probes.shape[0]), centre)
         classes, factors = findings.survey.classes, findings.class_factors
-        recipe = Recipe(_label, classes, factors, shift, spread, fit_intercept)
+        recipe = Recipe(_label, classes, factors, shift, fit_intercept)
         return BlockLoss(self.X, findings.survey, recipe)
 
 

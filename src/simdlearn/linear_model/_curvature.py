@@ -68,10 +68,12 @@ class Blocks:
         diagonals = np.einsum("kii->ki", blocks)
         known = self.diagonal.reshape(diagonals.shape)
         diagonals += np.resize(penalty.l2, diagonals.shape)
-        # The true diagonal shows where the sample missed rare values or overweighted them. Only
-        # gross errors are mended, since any change blurs the directions of least curvature.
-        scale = np.maximum(diagonals * reciprocal(known) / GROSS_ERROR, 1) ** -0.5
-        np.maximum(diagonals, known / GROSS_ERROR, out=diagonals)
+        scale = np.ones(diagonals.shape)
+        if not exact:
+            # The true diagonal shows where the sample missed rare values or overweighted them. Only
+            # gross errors are mended, since any change blurs the directions of least curvature.
+            scale = np.maximum(diagonals * reciprocal(known) / GROSS_ERROR, 1) ** -0.5
+            np.maximum(diagonals, known / GROSS_ERROR, out=diagonals)
         if penalty.l1 is None:
             self.scale = np.sqrt(reciprocal(known))
             scale *= self.scale

@@ -37,4 +37,4 @@ def column_shares(loss: LocalLoss, strengths: np.ndarray) -> np.ndarray | None:
 
 def with_shares(loss: LocalLoss, shares: np.ndarray) -> LocalLoss:
     X = with_values(loss.X, loss.X.data * np.sqrt(shares)[loss.X.indices])
-    return LocalLoss(X, loss.rows, loss.shift, loss.spread, loss.fit_intercept)
+    return LocalLoss(X, loss.rows, loss.shift, loss.fit_intercept)

@@ -6,6 +6,7 @@ from libc.math cimport copysign, fabs, isfinite
 import numpy as np
 
 from .._matrix import NotFiniteError
+from ._curvature import reciprocal
 
 cnp.import_array()
 
@@ -19,17 +20,18 @@ cdef inline double* checked(cnp.ndarray array) except NULL:
 def gradient_descent(loss, penalty, start, double learning_rate, double tol, trace):
     """Take fixed steps until the gradient has shrunk to `tol` times its size at zero.
 
-    Each term's gradient is measured against its spread, so the test ignores the features' scale.
+    Each term's gradient is measured against its size, so the test ignores the features' scale.
     Return the coefficients, and whether that happened.
     """
     cdef cnp.ndarray coef = np.zeros((loss.n_scores, loss.n_terms)), before
-    sums = loss.evaluate(coef, False)
+    sums = loss.evaluate(coef, True)
     if not np.isfinite(sums.gradient).all():
         raise NotFiniteError
     cdef const double[::1] l1 = np.zeros(loss.n_terms) if penalty.l1 is None else penalty.l1
-    cdef const double[::1] l2 = penalty.l2, per_spread = 1 / loss.spread
+    inverse_sizes = np.sqrt(reciprocal(sums.second_moment[0]))
+    cdef const double[::1] l2 = penalty.l2, per_size = inverse_sizes
     cdef double rate = learning_rate / loss.class_totals.sum(), value, move, w
-    cdef double small_move = tol * rate * np.linalg.norm(sums.gradient / loss.spread)
+    cdef double small_move = tol * rate * np.linalg.norm(sums.gradient * inverse_sizes)
     cdef const double* gradient
     cdef const double* old
     cdef double* new
@@ -46,7 +48,7 @@ def gradient_descent(loss, penalty, start, double learning_rate, double tol, tra
                 w = old[i] - rate * (gradient[i] + l2[j] * old[i])
                 new[i] = w = copysign(max(fabs(w) - rate * l1[j], 0), w)
                 value += l2[j] * w * w / 2 + l1[j] * fabs(w)
-                move += ((w - old[i]) * per_spread[j]) ** 2
+                move += ((w - old[i]) * per_size[j]) ** 2
                 i += 1
         sums = evaluate(coef, False)
         value += <double>sums[0]

@@ -107,7 +107,7 @@ class Paths:
         ):
             return None
         stack = self.rows.reweighted(np.array([part.weights for part in rows]))
-        return Solver(LocalLoss(loss.X, stack, loss.shift, loss.spread, loss.fit_intercept), True)
+        return Solver(LocalLoss(loss.X, stack, loss.shift, loss.fit_intercept), True)
 
     def _walk(self, f: int, advance: Callable[[], None]) -> None:
         """Solve what is left of a fold, each C from the optimum of the one before."""

@@ -95,7 +95,7 @@ class Prover:
             if not (self._leaves_out(tilt) and tilt.divergence < self._divergence < self.allowed):
                 self.n_failures += tilt.share == 1
                 self.sturdy |= tilt.share == 1 and self.met_dependence and not self.loss.stacked
-                self._more_rows *= 8
+                self._more_rows *= 5
                 break
         return gap
 

@@ -45,8 +45,7 @@ class RowSpace:
         self.least_l2 = 0 if resolved else SAFE_RATIO * size * heaviest if rank else np.inf
         reduced = np.empty(factor.shape)
         reduced[pivots - 1] = factor
-        spread = np.full(self.rank + loss.fit_intercept, (size / len(gram)) ** 0.5 + 1)
-        self.loss = LocalLoss(reduced, rows, np.zeros(self.rank), spread, loss.fit_intercept)
+        self.loss = LocalLoss(reduced, rows, np.zeros(self.rank), loss.fit_intercept)
 
     def reduce_penalty(self, penalty: Penalty) -> Penalty | None:
         """None if so weak a penalty would let the Gram matrix's rounding move the optimum."""

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from .._matrix.logistic import Evaluation
 from ._curvature import reciprocal
 from ._descent import descend
 from ._objective import Penalty, Point, Progress, Trace, evaluate, least_gradient
@@ -32,9 +31,11 @@ def descend_on_working_sets(
     working = np.zeros(p, bool)
     steps: Iterator[Progress] | None = None
     remaining, work = 1.0, 0.0  # the gap within the working set, and the work on earlier sets
+    flatness = reciprocal(
+        point.sums.second_moment + penalty.l2
+    )  # at the start, which is close enough
     while p > 4 * MIN_NEWCOMERS:
-        curvature = point.sums.second_moment + penalty.l2
-        gains = (least_gradient(point, penalty) ** 2 * reciprocal(curvature))[:, :p].sum(axis=0)
+        gains = (least_gradient(point, penalty) ** 2 * flatness)[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
         yield Progress(point, max(remaining, missed / 10), work)
 
@@ -48,10 +49,7 @@ def descend_on_working_sets(
             working[:], working[features] = False, True
             terms = loss.terms_of(features)
             expand = partial(_expand, terms=terms, n_terms=loss.n_terms)
-            coef, gradient, *parts = (
-                part.take(terms, axis=1) for part in (point.coef, point.gradient, *point.sums[1:])
-            )
-            start = Point(coef, point.value, gradient, Evaluation(point.sums.loss, *parts))
+            start = evaluate(inner, penalty.of_terms(terms), point.coef.take(terms, axis=1), True)
             inner_trace, counted = trace.through(expand), 0.0
             steps = descend(Planner(inner), penalty.of_terms(terms), start, aim, inner_trace)
         elif steps is None:
@@ -64,7 +62,7 @@ def descend_on_working_sets(
             if inner_point is start:
                 return
         work, counted = work + inner_work - counted + 2 * planner.step_cost, inner_work
-        point = evaluate(loss, penalty, expand(inner_point.coef), True)
+        point = evaluate(loss, penalty, expand(inner_point.coef), moments=remaining <= aim)
     for progress in descend(planner, penalty, point, aim, trace):
         yield progress._replace(work=work + progress.work)
 

@@ -26,7 +26,6 @@ class Recipe(NamedTuple):
     classes: np.ndarray
     class_factors: np.ndarray
     shift: np.ndarray
-    spread: np.ndarray
     fit_intercept: bool
     features: np.ndarray | None = None  # the only columns that count
 
@@ -41,7 +40,7 @@ class Recipe(NamedTuple):
         if sparse.issparse(X) and self.shift.any():  # those few columns are nearly full already
             X = sparse.csr_array(X) - sparse.csr_array(self.shift[None])[np.zeros(len(labels), int)]
         rows = Rows(labels, weights, np.empty(len(self.classes)))
-        return LocalLoss(X, rows, self.shift, self.spread, self.fit_intercept)
+        return LocalLoss(X, rows, self.shift, self.fit_intercept)
 
 
 class BlockLoss(LogisticLoss):
@@ -49,7 +48,7 @@ class BlockLoss(LogisticLoss):
 
     def __init__(self, blocks: RowBlocks, survey: Survey, recipe: Recipe) -> None:
         self.blocks, self.survey, self.recipe = blocks, survey, recipe
-        self.shift, self.spread = recipe.shift, recipe.spread
+        self.shift = recipe.shift
         self.fit_intercept, factors = recipe.fit_intercept, recipe.class_factors
         self.class_totals = survey.class_totals * factors
         self.smallest_weight = survey.smallest_weight * factors[factors > 0].min()
@@ -101,10 +100,7 @@ class BlockLoss(LogisticLoss):
         """Its passes are no cheaper, but it can afford the Hessian that makes them few."""
         if (share := len(features) / self.n_features) > 0.5:
             return None
-        terms = self.terms_of(features)
-        recipe = self.recipe._replace(
-            shift=self.shift[features], spread=self.spread[terms], features=features
-        )
+        recipe = self.recipe._replace(shift=self.shift[features], features=features)
         of_pass, fixed, of_all_rows = self.survey.costs
         costs = Costs(of_pass, fixed * share**2, of_all_rows * share)
         return BlockLoss(self.blocks, self.survey._replace(costs=costs), recipe)

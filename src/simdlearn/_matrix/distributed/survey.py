@@ -8,8 +8,7 @@ import numpy as np
 
 from ..._core import runtime
 from ..._core.blocks import stack_rows
-from ..logistic import LocalLoss, Rows, centre_sparse, readable
-from ..logistic_sampling import usual_values
+from ..logistic import LocalLoss, Rows, readable
 
 # A sample with this many rows for each unknown saves about three passes. Fewer than the second
 # figure save none, and then the least that shows each column's usual value is drawn instead.
@@ -94,14 +93,6 @@ def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any
     sample = X[picks], classes[rows.labels[picks]], weights
     totals = rows.class_totals
     return Survey(n_rows, loss.n_stored, classes, totals, loss.smallest_weight, costs, [sample])
-
-
-def usual_terms(probes: Any, fit_intercept: bool, centre: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The shift and spread for all blocks, from the rows that `probe_rows` chose."""
-    every = np.arange(probes.shape[0])
-    if isinstance(probes, np.ndarray):
-        return usual_values(probes, every, fit_intercept, centre)
-    return centre_sparse(probes, None, every, fit_intercept, centre)[2:]  # type: ignore[arg-type]
 
 
 def _scattered(n: int, n_wanted: int) -> np.ndarray:
