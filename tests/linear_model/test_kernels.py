@@ -51,7 +51,7 @@ def test_sums(isa, case, weighted, fit_intercept):
     Z, coef = np.column_stack([X - shift, np.ones(n)]), coef[:, : p + fit_intercept]
     Z = Z[:, : p + fit_intercept]
     rows = Rows(y, s if weighted else None, np.ones(n_classes))
-    loss = LocalLoss(stored, rows, shift, np.ones(Z.shape[1]), fit_intercept)
+    loss = LocalLoss(stored, rows, shift, fit_intercept)
 
     P = softmax(all_scores(Z @ coef.T), axis=1)[:, -K:]
     r, h = s * errors(Z @ coef.T, y).T, s * (P * (1 - P)).T

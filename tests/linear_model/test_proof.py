@@ -211,7 +211,7 @@ def test_gradient_descent_is_judged_too():
     model = LogisticRegression(solver="gd", learning_rate=1, max_iter=5000)
     assert_proved(model.fit(X, y), X, y)
     X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
-    with pytest.warns(ConvergenceWarning, match="not proved"):
+    with pytest.warns(ConvergenceWarning, match="max_iter=5000"):
         model.set_params(C=1e12).fit(X, y)
 
 

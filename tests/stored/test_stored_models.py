@@ -27,10 +27,15 @@ def fitted_models(X, y):
         "IncrementalPCA": simdlearn.IncrementalPCA(2).partial_fit(X[:38]).partial_fit(X[38:]),
         "TSNE": simdlearn.TSNE(**tsne).fit(X),
         "sparse TSNE": simdlearn.TSNE(metric="cosine", **tsne).fit(sparse.csr_array(X)),
+        "wide IncrementalPCA": simdlearn.IncrementalPCA(2).partial_fit(X[:4]),
+        "TSNE by covariance": simdlearn.TSNE(exaggeration=2, metric="mahalanobis", **tsne).fit(X),
+        "TSNE without rows": simdlearn.TSNE(perplexity=5).fit(X),
     }
 
 
 def answer(model, X):
+    if not getattr(model, "store_rows", True):
+        return model.embedding_
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.transform(X)
 
 
@@ -56,7 +61,7 @@ def test_stored_model_gives_its_answers(isa, X, new, stored, expected):
     assert again.get_params().keys() == type(model)().get_params().keys()
     np.testing.assert_array_equal(answer(again, new), answer(model, new))
     if isinstance(model, simdlearn.IncrementalPCA):
-        whole = simdlearn.PCA(2).fit(np.vstack([X, new]))
+        whole = simdlearn.PCA(2).fit(np.vstack([X[: int(model.n_samples_seen_)], new]))
         np.testing.assert_allclose(model.partial_fit(new).components_, whole.components_, atol=1e-9)
 
 

@@ -39,7 +39,7 @@ def gradient_descent(loss, penalty, start, double learning_rate, double tol, tra
     if start is not None:
         coef, sums = start, loss.evaluate(start, False)
     evaluate, record = loss.evaluate, trace.record
-    for _ in range(trace.max_iter):
+    for _ in range(trace.max_iter - len(trace.values)):
         before, coef = coef, cnp.PyArray_EMPTY(2, coef.shape, cnp.NPY_DOUBLE, False)
         gradient, old, new = checked(sums[1]), checked(before), checked(coef)
         value = move = i = 0

@@ -43,7 +43,7 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     tol : float, default=1e-4
         The fit stops when the objective is proved to be within ``100 * tol ** 2`` of its minimum,
         relatively. It is usually within ``tol ** 2``.
-        With ``solver="gd"``, it stops when the gradient has shrunk by the factor `tol`.
+        With ``solver="gd"``, the gradient must also have shrunk by the factor `tol`.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         With ``solver="liblinear"``, ``intercept / intercept_scaling`` is penalised.

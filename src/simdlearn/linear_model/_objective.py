@@ -118,8 +118,7 @@ class Status(Enum):
     STALLED = 2
     SEPARATED = 3
     TOO_LARGE = 4
-    EARLY = 5
-    ONE_CLASS = 6
+    ONE_CLASS = 5
 
 
 class Progress(NamedTuple):

@@ -87,17 +87,16 @@ class Problem:
     def _solve_by_gradient_descent(
         self, penalty: Penalty, start: np.ndarray | None, trace: Trace
     ) -> Solution:
-        """It stops by the textbook's rule, and is then judged as any other solver is."""
-        loss, settings = self.loss, self.settings
-        coef, stopped = gradient_descent(
-            loss, penalty, start, settings.learning_rate, settings.tol, trace
-        )
-        if not stopped:
-            return Solution(coef, Status.OUT_OF_ITERATIONS, np.inf)
-        gap = Prover(loss, penalty, self.goal.allowed).gap_of(coef)
-        return Solution(
-            coef, Status.CONVERGED if gap <= self.goal.acceptable else Status.EARLY, gap
-        )
+        """The textbook's rule says when to try a proof, and is tightened each time that fails."""
+        loss, rate, tol = self.loss, self.settings.learning_rate, self.settings.tol
+        while True:
+            start, stopped = gradient_descent(loss, penalty, start, rate, tol, trace)
+            if not stopped:
+                return Solution(start, Status.OUT_OF_ITERATIONS, np.inf)
+            gap = Prover(loss, penalty, self.goal.allowed).gap_of(start)
+            if gap <= self.goal.acceptable:
+                return Solution(start, Status.CONVERGED, gap)
+            tol /= 2
 
     def stored(
         self, solution: Solution, C: float, l1_ratio: float, dtype: type
@@ -173,10 +172,6 @@ def warn_unless_converged(status: Status, settings: Any) -> None:
         Status.TOO_LARGE: (
             "There are too many coefficients to prove that an optimum exists without a penalty. "
             "A finite C would settle it."
-        ),
-        Status.EARLY: (
-            "The gradient has shrunk by the factor tol, but the fit is not proved to be near its "
-            "optimum. Scale the features, lower tol, or use the default solver."
         ),
     }[status]
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

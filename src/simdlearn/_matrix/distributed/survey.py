@@ -72,7 +72,7 @@ def readable_block(X: Any) -> Any:
 def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any) -> Survey:
     X, (n_rows, n_features) = readable_block(X), X.shape
     classes, rows = labeller(y, sample_weight, n_rows)
-    loss = LocalLoss(X, rows, np.zeros(n_features), np.ones(n_features + 1), True)
+    loss = LocalLoss(X, rows, np.zeros(n_features), True)
     fixed, per_row = np.transpose([loss.hessian_cost(False), loss.hessian_cost(True)])
     costs = Costs(loss.pass_cost(), fixed, per_row * n_rows)
 
