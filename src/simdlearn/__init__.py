@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ._core.config import show_config
-from ._core.dot import dot
+from ._matrix.dot import dot
 from ._patch import patch_sklearn, unpatch_sklearn
 from .decomposition import PCA, IncrementalPCA
 from .linear_model import LogisticRegression, LogisticRegressionCV

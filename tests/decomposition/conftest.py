@@ -5,7 +5,10 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from simdlearn._matrix import scatter
-from simdlearn.decomposition import _gram, _pca, _routes, _solver
+from simdlearn.decomposition import _pca
+from simdlearn.decomposition._solvers import axes as _solver
+from simdlearn.decomposition._solvers import gram as _gram
+from simdlearn.decomposition._solvers import routes as _routes
 
 EPS = np.finfo(float).eps
 

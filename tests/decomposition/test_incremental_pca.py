@@ -10,7 +10,8 @@ from scipy import sparse
 
 from simdlearn import PCA, IncrementalPCA
 from simdlearn._core import memory
-from simdlearn.decomposition import _incremental_pca, _stream
+from simdlearn.decomposition import _incremental_pca
+from simdlearn.decomposition._solvers import stream as _stream
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 

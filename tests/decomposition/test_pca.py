@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 from simdlearn import PCA, IncrementalPCA
-from simdlearn.decomposition._dimension import most_probable_rank
+from simdlearn._linalg.dimension import most_probable_rank
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 

@@ -11,10 +11,13 @@ from scipy import sparse
 
 from simdlearn import PCA
 from simdlearn._core.threads import limit_threads
+from simdlearn._linalg import krylov as _krylov
 from simdlearn._matrix import DenseMatrix
 from simdlearn._matrix.scatter import Scatter, column_scatter
-from simdlearn.decomposition import _gram, _krylov, _pca, _routes
-from simdlearn.decomposition._solver import principal_axes, top_scores
+from simdlearn.decomposition import _pca
+from simdlearn.decomposition._solvers import gram as _gram
+from simdlearn.decomposition._solvers import routes as _routes
+from simdlearn.decomposition._solvers.axes import principal_axes, top_scores
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 

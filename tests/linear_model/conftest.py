@@ -1,7 +1,11 @@
 import pytest
 
 from simdlearn._core.threads import serial_blas
-from simdlearn.linear_model import _dual, _planner, _proof, _solve, _working_set
+from simdlearn.linear_model._solvers import proof as _proof
+from simdlearn.linear_model._solvers import routes as _solve
+from simdlearn.linear_model._solvers.dual import ascent as _dual
+from simdlearn.linear_model._solvers.quasi_newton import planner as _planner
+from simdlearn.linear_model._solvers.quasi_newton import working_set as _working_set
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simdlearn import LogisticRegression
-from simdlearn.linear_model._active_set import minimise_dense_model
+from simdlearn.linear_model._solvers.l1.active_set import minimise_dense_model
 
 from .oracle import l1_violation, objective
 

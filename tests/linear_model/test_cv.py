@@ -119,7 +119,7 @@ def test_bad_grids(settings):
 
 @pytest.fixture
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr("simdlearn.linear_model._solve.SMALL_HESSIAN_WORK", 0)
+    monkeypatch.setattr("simdlearn.linear_model._solvers.routes.SMALL_HESSIAN_WORK", 0)
 
 
 def fold_model(search, *place):

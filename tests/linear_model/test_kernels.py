@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from simdlearn import LogisticRegression
-from simdlearn._matrix.logistic import LocalLoss, Rows
+from simdlearn.linear_model._loss.loss import LocalLoss, Rows
 
 from .oracle import all_scores, assert_optimal, cross_entropies, errors, make_data
 

@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
-from simdlearn.linear_model._objective import Progress, evaluate
-from simdlearn.linear_model._problem import Problem
-from simdlearn.linear_model._proof import Prover
+from simdlearn.linear_model._solvers.objective import Progress, evaluate
+from simdlearn.linear_model._solvers.problem import Problem
+from simdlearn.linear_model._solvers.proof import Prover
 from simdlearn.linear_model._targets import encode_targets
 
 from .exact import true_gap
@@ -131,8 +131,8 @@ def test_one_huge_value(value, agrees, l1_ratio, n_rows):
 
 
 def test_the_sturdy_route_takes_over_from_one_that_cannot_go_on(monkeypatch, routes):
-    monkeypatch.setattr("simdlearn.linear_model._pursuit.LEAST_STEPS", 0)
-    monkeypatch.setattr("simdlearn.linear_model._pursuit.STURDY_STEPS", 0)
+    monkeypatch.setattr("simdlearn.linear_model._solvers.pursuit.LEAST_STEPS", 0)
+    monkeypatch.setattr("simdlearn.linear_model._solvers.pursuit.STURDY_STEPS", 0)
     for data in make_data(3000, 40, 3), make_text(400, 500):
         for l1_ratio in 0, 1:
             routes.clear()
@@ -216,8 +216,12 @@ def test_gradient_descent_is_judged_too():
 
 
 def test_too_many_coefficients_to_prove_without_a_penalty(monkeypatch):
-    monkeypatch.setattr("simdlearn.linear_model._planner.LAST_RESORT_ENTRIES", 400)
-    monkeypatch.setattr("simdlearn.linear_model._planner.ALWAYS_ALLOWED_ENTRIES", 400)
+    monkeypatch.setattr(
+        "simdlearn.linear_model._solvers.quasi_newton.planner.LAST_RESORT_ENTRIES", 400
+    )
+    monkeypatch.setattr(
+        "simdlearn.linear_model._solvers.quasi_newton.planner.ALWAYS_ALLOWED_ENTRIES", 400
+    )
     with pytest.warns(ConvergenceWarning, match="too many coefficients"):
         model = LogisticRegression(C=np.inf).fit(*make_data(900, 150, signal=0.5))
     assert model.optimality_gap_ == np.inf

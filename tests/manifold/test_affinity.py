@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from simdlearn._core.progress import SILENT
-from simdlearn.manifold.affinity import calibrate, symmetrize
-from simdlearn.manifold.problem import Problem, Settings
+from simdlearn.manifold._affinity import calibrate, symmetrize
+from simdlearn.manifold._embedding.problem import Problem, Settings
 
 
 def joint_probabilities(X, perplexities, metric="euclidean", method="auto"):

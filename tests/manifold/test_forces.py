@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from simdlearn.manifold.forces import DenseForces, SparseForces
-from simdlearn.manifold.mesh import MeshRepulsion
-from simdlearn.manifold.pair_forces import Layout
-from simdlearn.manifold.quadtree import QuadTree
+from simdlearn.manifold._forces.choice import DenseForces, SparseForces
+from simdlearn.manifold._forces.mesh import MeshRepulsion
+from simdlearn.manifold._forces.pairs import Layout
+from simdlearn.manifold._forces.quadtree import QuadTree
 
 
 def random_forces(kind, n, rng):

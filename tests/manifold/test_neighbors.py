@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.manifold import trustworthiness as reference_trustworthiness
 
 from simdlearn.manifold import trustworthiness
-from simdlearn.manifold.affinity import calibrate
-from simdlearn.manifold.neighbors import dense, make_space
-from simdlearn.manifold.neighbors.selection import select
-from simdlearn.manifold.neighbors.sparse import SparseSpace
+from simdlearn.manifold._affinity import calibrate
+from simdlearn.manifold._search import dense, make_space
+from simdlearn.manifold._search.selection import select
+from simdlearn.manifold._search.sparse import SparseSpace
 
 METRICS = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "jaccard"]
 

@@ -6,8 +6,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from simdlearn import TSNE
-from simdlearn.manifold import forces, problem
-from simdlearn.manifold.neighbors import cells, dense, make_space
+from simdlearn.manifold._embedding import problem
+from simdlearn.manifold._forces import choice as forces
+from simdlearn.manifold._search import cells, dense, make_space
 
 
 @pytest.fixture

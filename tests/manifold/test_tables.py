@@ -8,8 +8,8 @@ from scipy.special import entr, softmax
 from tables import make_table
 
 from simdlearn import TSNE
-from simdlearn.manifold.neighbors import make_space
-from simdlearn.manifold.problem import Problem
+from simdlearn.manifold._embedding.problem import Problem
+from simdlearn.manifold._search import make_space
 
 
 def conditional(squared, perplexity):

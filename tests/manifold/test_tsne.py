@@ -7,7 +7,7 @@ from sklearn.neighbors import kneighbors_graph
 from threadpoolctl import threadpool_limits
 
 from simdlearn import TSNE
-from simdlearn.manifold import problem
+from simdlearn.manifold._embedding import problem
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,7 @@ def is_dask(X: Any) -> bool:
 
 def check_blocks(X: Any, estimator: Any = None, *companions: Any, reset: bool = False) -> Any:
     """As `check_matrix`, but return a Dask collection as `RowBlocks`, without computing it."""
-    from .blocks import RowBlocks
+    from .._backends.dask.row_blocks import RowBlocks
 
     blocks = RowBlocks(X, *companions)
     check_matrix(blocks.example, estimator, reset=reset)

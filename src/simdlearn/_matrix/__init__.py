@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from . import dense_product
 from .base import Matrix, Moments, NotFiniteError
-from .dense import DenseMatrix
-from .sparse import SparseMatrix
+from .dense import product_kernel
+from .dense.matrix import DenseMatrix
+from .sparse.matrix import SparseMatrix
 
 __all__ = ["DenseMatrix", "Matrix", "Moments", "NotFiniteError", "SparseMatrix", "as_matrix"]
 
@@ -19,7 +19,7 @@ def as_matrix(X: Any) -> Matrix:
         return DenseMatrix(X)
     if issparse(X):
         return SparseMatrix(X)
-    from .distributed.matrix import BlockMatrix
+    from .._backends.dask.matrix import BlockMatrix
 
     return BlockMatrix(X)
 
@@ -29,7 +29,7 @@ def affine_map(
 ) -> np.ndarray | None:
     """(X - shift) @ B + offset, or None if that is not finite. Quick enough for a single row."""
     if isinstance(X, np.ndarray):
-        return dense_product.product(X, B, shift, None, offset, dtype)
+        return product_kernel.product(X, B, shift, None, offset, dtype)
     try:
         return as_matrix(X).view(shift).product(B, offset, dtype)
     except NotFiniteError:

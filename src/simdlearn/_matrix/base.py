@@ -125,7 +125,7 @@ class Matrix(ABC):
 
     def rotated_gram(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
         """The Gram matrix of Z @ B + offset, which resolves what the rounding of Z.T @ Z hides."""
-        from .dense import DenseMatrix
+        from .dense.matrix import DenseMatrix
 
         blocks = self.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
         return reduce(iadd, (DenseMatrix(block.product(B, offset)).gram()[0] for block in blocks))

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import dense_gram
 from .base import MAX_GUESS_ERROR, Matrix, Moments, NotFiniteError, power_of_two_scale
-from .dense import DenseMatrix
-from .lattice import find_lattice
+from .dense import gram_kernel
+from .dense.lattice import find_lattice
+from .dense.matrix import DenseMatrix
 
 # An entry's error, relative to the root of its two diagonal entries: in float64; in one float32
 # block of repeated values, which round worst; and what averaging over blocks is not trusted with.
@@ -126,10 +126,10 @@ def _scatter_about(X: Matrix, moments: Moments, dtype: type, transposed: bool) -
     # So far the matrix is about the origin, and the offset holds its column totals.
     if transposed:
         means = raw.matrix.mean(axis=1)
-        dense_gram.subtract_outer(raw.matrix, means - means.mean() / 2, np.full(n, 2.0))
+        gram_kernel.subtract_outer(raw.matrix, means - means.mean() / 2, np.full(n, 2.0))
         return raw._replace(origin=moments.mean, offset=np.zeros(d))
     means = raw.offset / n
-    dense_gram.subtract_outer(raw.matrix, raw.offset, means)
+    gram_kernel.subtract_outer(raw.matrix, raw.offset, means)
     return Scatter(n, raw.origin, means / raw.scale, *raw[3:])
 
 
@@ -142,7 +142,7 @@ def _on_lattice(X: Matrix, moments: Moments, dtype: type, transposed: bool) -> S
         return None
     origin, scale, tolerance, rough = lattice
     scales = np.full(len(origin), scale)
-    result = dense_gram.gram(X.X, origin, scales, transposed, None, None, np.int16, tolerance)
+    result = gram_kernel.gram(X.X, origin, scales, transposed, None, None, np.int16, tolerance)
     if result is None:
         return None
     G, sums, _ = result
@@ -156,7 +156,7 @@ def _in_float32(X: Matrix, moments: Moments, transposed: bool) -> Scatter | None
     if deviation.min(initial=largest, where=deviation > 0) <= FLOAT32_RANGE * largest:
         return None
     scale = common_scale(largest)
-    result = dense_gram.gram(
+    result = gram_kernel.gram(
         X.X, mean, np.full(len(mean), scale), transposed, None, None, np.float32
     )
     assert result is not None

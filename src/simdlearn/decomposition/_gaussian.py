@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._linalg.residuals import deflated
 from .._matrix import DenseMatrix, Matrix, NotFiniteError, affine_map
 from .._matrix.base import BLOCK_ITEMS
-from ._residuals import deflated
 
 # The rounding error that a squared distance may take from a subtraction, by the model's dtype.
 MAX_CANCELLATION = {"d": 1e-9, "f": 1e-3}

@@ -8,10 +8,10 @@ from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
 from .._core.fitting import fit_method
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
-from . import _stream
 from ._model import LinearModel, fitted_attributes
 from ._pca import TOLERANCES
-from ._solver import Axes, principal_axes
+from ._solvers import stream
+from ._solvers.axes import Axes, principal_axes
 
 # The entries of the largest factor that `fit` makes, in case `partial_fit` follows.
 LARGEST_KEPT_FACTOR = 2**25
@@ -99,8 +99,8 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         k = self._first_n_components(n if self.n_components else min(n, self.batch_size_), d)
         try:
             if min(n, d) * d <= LARGEST_KEPT_FACTOR:
-                summary = _stream.extended(None, X)
-                axes = _stream.solve(summary, k)
+                summary = stream.extended(None, X)
+                axes = stream.solve(summary, k)
             else:
                 summary = {"n_samples": n, **as_matrix(X).moments()._asdict()}
                 axes = principal_axes(as_matrix(X), k, TOLERANCES[np.float64])
@@ -140,7 +140,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
             )
         single = result_dtype(X) is np.float32 and (summary is None or self._dtype == "float32")
         try:
-            summary = _stream.extended(summary, X)
+            summary = stream.extended(summary, X)
         except NotFiniteError:
             refuse_non_finite(X, "IncrementalPCA")
         self._keep(summary, k, np.float32 if single else np.float64)
@@ -160,7 +160,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
             )
         return k
 
-    def _keep(self, summary: _stream.Summary, k: int, dtype: type) -> None:
+    def _keep(self, summary: stream.Summary, k: int, dtype: type) -> None:
         for name in SOLVED_ON_DEMAND:
             self.__dict__.pop(name, None)
         self._summary, self._dtype, self.n_components_ = summary, dtype.__name__, k
@@ -176,16 +176,16 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if state.get("_summary", {}).get("waiting"):
-            state["_summary"] = _stream.without_rows(state["_summary"])
+            state["_summary"] = stream.without_rows(state["_summary"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "sketch" in state.get("_summary", ()):
-            state = {**state, "_summary": _stream.upgraded(state["_summary"])}
+            state = {**state, "_summary": stream.upgraded(state["_summary"])}
         super().__setstate__(state)
 
     def __getattr__(self, name: str) -> Any:
         if name not in SOLVED_ON_DEMAND or "_summary" not in self.__dict__:
             return object.__getattribute__(self, name)
-        self._set_axes(_stream.solve(self._summary, self.n_components_))
+        self._set_axes(stream.solve(self._summary, self.n_components_))
         return self.__dict__[name]

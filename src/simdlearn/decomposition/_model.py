@@ -7,11 +7,11 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.lazy import by_blocks
+from .._backends.dask.models import by_blocks
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import affine_map
 from ._gaussian import Gaussian
-from ._solver import Axes
+from ._solvers.axes import Axes
 
 # A score's terms may have this many times its variance, before float32 rounds it by over 1e-4.
 FLOAT32_CANCELLATION = 1e7

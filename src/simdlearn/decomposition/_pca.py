@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.decomposition import PCA as _ScikitPCA
 
+from .._backends.dask.models import by_blocks, record_passes
 from .._core.fitting import fit_method
-from .._core.lazy import by_blocks, record_passes
 from .._core.validation import check_blocks, check_matrix, is_dask, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes, narrowed_if_safe
-from ._solver import FULL_PRECISION, principal_axes
+from ._solvers.axes import FULL_PRECISION, principal_axes
 
 # The relative accuracy of each variance, by the dtype of the results.
 TOLERANCES: dict[type, float] = {np.float64: 1e-6, np.float32: 2e-5}

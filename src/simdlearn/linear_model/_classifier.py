@@ -8,13 +8,13 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.lazy import by_blocks
+from .._backends.dask.models import by_blocks
 from .._core.validation import check_matrix, is_dask, refuse_non_finite
-from .._matrix import logistic_predict
-from .._matrix.logistic_output import linear_output
-from ._inference import summarise
-from ._problem import Problem
-from ._summary import Summary
+from ._inference.errors import summarise
+from ._inference.summary import Summary
+from ._loss import prediction
+from ._loss.output import linear_output
+from ._solvers.problem import Problem
 from ._targets import check_sample_weight, encode_known_targets, weigh
 
 
@@ -44,11 +44,11 @@ class LogisticClassifier:
                 f"coef_ of shape {coef.shape} and intercept_ of shape {intercept.shape} do not fit "
                 f"each other, or X with {X.shape[1]} features."
             )
-        if output != logistic_predict.SCORES and max(len(coef), 2) != len(self.classes_):
+        if output != prediction.SCORES and max(len(coef), 2) != len(self.classes_):
             raise ValueError(
                 f"coef_ of shape {coef.shape} does not fit {len(self.classes_)} classes."
             )
-        if classes is None and output == logistic_predict.LABELS:
+        if classes is None and output == prediction.LABELS:
             classes = np.asarray(self.classes_)
         result = linear_output(X, coef, intercept, output, classes)
         if result is None:
@@ -70,7 +70,7 @@ class LogisticClassifier:
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, the log-odds of the second.
         """
-        return self._predict(X, logistic_predict.SCORES)
+        return self._predict(X, prediction.SCORES)
 
     @by_blocks
     def predict(self, X: Any) -> np.ndarray:
@@ -84,7 +84,7 @@ class LogisticClassifier:
         -------
         ndarray of shape (n_samples,)
         """
-        return self._predict(X, logistic_predict.LABELS)
+        return self._predict(X, prediction.LABELS)
 
     @by_blocks
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -98,7 +98,7 @@ class LogisticClassifier:
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._predict(X, logistic_predict.PROBABILITIES)
+        return self._predict(X, prediction.PROBABILITIES)
 
     @by_blocks
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -112,11 +112,11 @@ class LogisticClassifier:
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._predict(X, logistic_predict.LOG_PROBABILITIES)
+        return self._predict(X, prediction.LOG_PROBABILITIES)
 
     def _accuracy(self, X: Any, y: Any, sample_weight: Any) -> float:
         if is_dask(X):
-            from ._blocks import block_accuracy
+            from .._backends.dask.logistic import block_accuracy
 
             check_is_fitted(self, "coef_")
             return block_accuracy(self, X, y, sample_weight)

@@ -10,15 +10,15 @@ from sklearn.callback import with_callbacks
 from sklearn.linear_model._logistic import LogisticRegression as ScikitLearnLogisticRegression
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from .._backends.dask.models import record_passes
 from .._core.fitting import fit_method
-from .._core.lazy import record_passes
 from .._core.progress import SILENT, Progress
 from .._core.threads import limit_threads
 from .._core.validation import check_matrix, is_dask, result_dtype
 from ._callbacks import Reporter
 from ._classifier import LogisticClassifier
-from ._objective import Status, Trace
-from ._problem import SOLVERS, Problem, warn_unless_converged
+from ._solvers.objective import Status, Trace
+from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight, encode_targets, weigh
 
 L1_RATIO_OF = {"l1": 1.0, "l2": 0.0}
@@ -151,7 +151,7 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         self._warn_of_ignored_settings()
         with limit_threads(self.n_jobs):
             if on_blocks := is_dask(X):
-                from ._blocks import BlockProblem
+                from .._backends.dask.logistic import BlockProblem
 
                 problem: Any = BlockProblem(self, X, y, sample_weight)
                 self.classes_, start, weights = problem.classes, problem.start, sample_weight

@@ -14,12 +14,12 @@ from .._core.fitting import fit_method
 from .._core.progress import Progress
 from .._core.threads import limit_threads
 from .._core.validation import check_matrix
-from .._matrix.logistic import Rows, readable
-from ._fold_scores import fold_scorer
+from ._cv.fold_scores import fold_scorer
+from ._cv.paths import Paths
 from ._logistic import L1_RATIO_OF, LogisticRegression
-from ._objective import Solution, Status, Trace
-from ._paths import Paths
-from ._problem import SOLVERS, Problem, warn_unless_converged
+from ._loss.loss import Rows, readable
+from ._solvers.objective import Solution, Status, Trace
+from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight, encode_targets, weigh
 
 

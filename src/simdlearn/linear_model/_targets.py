@@ -7,8 +7,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
-from .._matrix.logistic import Rows
 from ._labels import number_strings, number_whole_labels
+from ._loss.loss import Rows
 
 # scikit-learn warns of a regression target only beyond this many rows.
 FEW_ROWS = 20

@@ -12,17 +12,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from .._backends.dask.models import computed, map_blocks
 from .._core.fitting import check_parameters, fit_method
-from .._core.lazy import computed, map_blocks
 from .._core.progress import Progress
 from .._core.threads import limit_threads, serial_blas
 from .._core.validation import check_matrix, is_dask
-from .initial import INITIAL_SPREAD
-from .optimizer import Optimizer, Stopping
-from .pair_forces import Layout
-from .problem import Problem, Settings
-from .schedule import automatic_schedule, classic_schedule
-from .transform import place_rows, stored_rows
+from ._embedding.optimizer import Optimizer, Stopping
+from ._embedding.problem import Problem, Settings
+from ._embedding.schedule import automatic_schedule, classic_schedule
+from ._embedding.start import INITIAL_SPREAD
+from ._embedding.transform import place_rows, stored_rows
+from ._forces.pairs import Layout
 
 _BASE_CONSTRAINTS = manifold.TSNE._parameter_constraints
 _MAX_INIT = 1e15  # squared distances must fit in float32

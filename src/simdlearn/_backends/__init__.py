@@ -1,0 +1,1 @@
+"""Storage other than arrays in memory."""

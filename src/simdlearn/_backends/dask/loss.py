@@ -1,0 +1,127 @@
+"""The cross-entropy of labelled blocks of rows."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ...linear_model._loss.loss import Evaluation, LocalLoss, LogisticLoss, Rows
+from ...linear_model._loss.scored_rows import ScoredRows
+from .row_blocks import RowBlocks
+from .survey import Costs, Labeller, Survey, readable_block
+
+# Nanoseconds that a scheduler takes over a pass and over a block, and to send and add a number.
+ROUND_COST, TASK_COST, TRANSFER_COST = 1e7, 1e6, 10.0
+# A Hessian takes more rows than asked, for up to this share of a pass, which often saves a pass.
+HESSIAN_SHARE = 0.5
+
+
+class Recipe(NamedTuple):
+    """How a worker makes a block's `LocalLoss`. Workers keep nothing between passes."""
+
+    labeller: Labeller
+    classes: np.ndarray
+    class_factors: np.ndarray
+    shift: np.ndarray
+    fit_intercept: bool
+    features: np.ndarray | None = None  # the only columns that count
+
+    def loss(self, X: Any, y: Any, sample_weight: Any) -> LocalLoss:
+        found, (labels, weights, _) = self.labeller(y, sample_weight, X.shape[0])
+        if len(found) < len(self.classes):
+            labels = np.searchsorted(self.classes, found).astype(np.int32)[labels]
+        if (self.class_factors != 1).any():
+            by_row = self.class_factors[labels]
+            weights = by_row if weights is None else by_row * weights
+        X = readable_block(X if self.features is None else X[:, self.features])
+        if sparse.issparse(X) and self.shift.any():  # those few columns are nearly full already
+            X = sparse.csr_array(X) - sparse.csr_array(self.shift[None])[np.zeros(len(labels), int)]
+        rows = Rows(labels, weights, np.empty(len(self.classes)))
+        return LocalLoss(X, rows, self.shift, self.fit_intercept)
+
+
+class BlockLoss(LogisticLoss):
+    """A pass may mean reading a disk, so a Hessian that is expected shares one with a gradient."""
+
+    def __init__(self, blocks: RowBlocks, survey: Survey, recipe: Recipe) -> None:
+        self.blocks, self.survey, self.recipe = blocks, survey, recipe
+        self.shift = recipe.shift
+        self.fit_intercept, factors = recipe.fit_intercept, recipe.class_factors
+        self.class_totals = survey.class_totals * factors
+        self.smallest_weight = survey.smallest_weight * factors[factors > 0].min()
+        self.n_rows, self.n_features = survey.n_rows, len(self.shift)
+        self.n_scores = len(factors) if len(factors) > 2 else 1
+        self.n_terms = self.n_features + self.fit_intercept
+        # Each block makes a whole Hessian, so it is a block's size that must limit that of one.
+        self.n_stored = survey.n_stored // blocks.n_blocks + 1
+        self._expected: tuple[int, bool] | None = None
+        self._made: tuple[np.ndarray, tuple[int, bool], np.ndarray] | None = None
+
+    def expect_hessian(self, n_rows: int, coupled: bool) -> None:
+        cheap_rows = int(HESSIAN_SHARE * self.survey.costs.of_pass / self.hessian_cost(coupled)[1])
+        self._expected = (max(n_rows, cheap_rows), coupled) if n_rows else None
+
+    def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        plan = self._expected if moments else None
+        share = plan and (plan[0] / self.n_rows, plan[1])
+        self._made = None
+        sums = self.blocks.reduce(partial(_evaluate, self.recipe, coef, moments, share), _add)
+        if plan:
+            self._made = coef, plan, sums.pop()
+        return Evaluation(*sums)
+
+    def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
+        made = self._made
+        if not (made and made[0] is coef and made[1][0] >= n_rows and made[1][1] == coupled):
+            self.expect_hessian(n_rows, coupled)
+            self.evaluate(coef, True)
+            made = self._made
+        assert made is not None
+        self._made = self._expected = None
+        return np.array(made[2])  # what came over a network may be read-only
+
+    def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
+        return self.blocks.reduce(partial(_of_scored_block, self.recipe, coef, of_block), combine)
+
+    def pass_cost(self) -> float:
+        per_block = TASK_COST + TRANSFER_COST * self.n_scores * self.n_terms
+        return self.survey.costs.of_pass + ROUND_COST + self.blocks.n_blocks * per_block
+
+    def hessian_cost(self, coupled: bool) -> tuple[float, float]:
+        _, fixed, of_all_rows = self.survey.costs
+        n_entries = self.n_scores ** (1 + coupled) * self.n_terms**2
+        transfer = self.blocks.n_blocks * TRANSFER_COST * n_entries
+        return fixed[int(coupled)] + transfer, of_all_rows[int(coupled)] / self.n_rows
+
+    def of_features(self, features: np.ndarray) -> "BlockLoss | None":
+        """Its passes are no cheaper, but it can afford the Hessian that makes them few."""
+        if (share := len(features) / self.n_features) > 0.5:
+            return None
+        recipe = self.recipe._replace(shift=self.shift[features], features=features)
+        of_pass, fixed, of_all_rows = self.survey.costs
+        costs = Costs(of_pass, fixed * share**2, of_all_rows * share)
+        return BlockLoss(self.blocks, self.survey._replace(costs=costs), recipe)
+
+
+def _evaluate(
+    recipe: Recipe, coef: np.ndarray, moments: bool, hessian: Any, *block: Any
+) -> list[Any]:
+    """The terms of an Evaluation, and a Hessian if given the share of rows and `coupled`."""
+    loss = recipe.loss(*block)
+    sums = [part for part in loss.evaluate(coef, moments) if part is not None]
+    if hessian and np.isfinite(sums[-1]).all():
+        sums.append(loss.hessian(coef, int(hessian[0] * loss.n_rows) + 1, hessian[1]))
+    elif hessian:  # the solver will reject this point
+        sums.append(np.nan)
+    return sums
+
+
+def _of_scored_block(recipe: Recipe, coef: np.ndarray, of_block: Any, *block: Any) -> Any:
+    return of_block(recipe.loss(*block).scored(coef))
+
+
+def _add(one: list, other: list) -> list:
+    return list(map(add, one, other))

@@ -1,0 +1,1 @@
+"""Eigensolvers, and the test of their answers."""

@@ -1,0 +1,1 @@
+"""From X to its principal axes. `axes` is the place to start."""

@@ -1,0 +1,174 @@
+"""What IncrementalPCA remembers of the rows that it has seen.
+
+A summary is a plain dictionary, never changed in place. Besides the count and moments it holds a
+factor of the scatter, and recent batches that are not yet in it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..._core.memory import require_memory
+from ..._core.threads import serial_blas
+from ..._matrix import DenseMatrix, Moments, as_matrix
+from ..._matrix.scatter import centred_rows
+from .axes import FULL_PRECISION, Axes, principal_axes
+from .factor import pivoted_cholesky, scatter_factor
+from .routes import FACTOR_COPIES
+
+Summary = dict[str, Any]
+
+# Batches wait until they have this many rows a column and this many entries, which repay a new
+# factor, or until there are this many of them.
+WAITING_ROWS_PER_COLUMN, WAITING_ITEMS, MAX_WAITING_BATCHES = 2, 2**19, 1024
+
+
+class Factor(NamedTuple):
+    """`rows.T @ rows` is the scatter of `n_samples` rows about their mean."""
+
+    n_samples: int
+    origin: np.ndarray
+    offset: np.ndarray  # mean - origin: kept apart, so that a large mean loses no digits
+    rows: np.ndarray
+
+    def merged(self, other: "Factor") -> "Factor":
+        n = self.n_samples + other.n_samples
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        between = gap * (self.n_samples * other.n_samples / n) ** 0.5
+        # The origin follows the mean, so that it is never the first row.
+        offset = self.offset + gap * (other.n_samples / n)
+        origin = self.origin + offset
+        offset += self.origin - origin
+        return Factor(n, origin, offset, np.vstack([self.rows, other.rows, between]))
+
+
+def extended(summary: Summary | None, X: Any) -> Summary:
+    """The summary with X's rows added. Raises NotFiniteError and MemoryError."""
+    m, d = X.shape
+    summary = summary or {"n_samples": 0, "factor": None, "waiting": (), "lost": 0.0}
+    n, factor, waiting = summary["n_samples"] + m, summary["factor"], summary["waiting"]
+    require_memory(
+        8 * FACTOR_COPIES * min(n, d) * d,
+        f"partial_fit on {n:,} rows of {d:,} columns",
+        "PCA.fit needs far less, and reads a memory map, a sparse matrix or a Dask array in place.",
+    )
+    enough = max(WAITING_ROWS_PER_COLUMN * d, WAITING_ITEMS // d)
+    if m >= enough:
+        new = _factor_of(X)
+        moments = Moments(new.origin, np.hypot.reduce(new.rows, initial=0) / m**0.5)
+        factor = tuple(_compact(Factor(*factor).merged(new)) if factor else new)
+    else:
+        moments, waiting = as_matrix(X).moments(), (*waiting, _stored(X))
+    moments = _merged_moments(summary, m, moments)
+    summary = {**summary, **moments._asdict(), "n_samples": n, "factor": factor, "waiting": waiting}
+    n_waiting = n - (factor[0] if factor else 0)
+    if n_waiting >= enough or (len(waiting) >= MAX_WAITING_BATCHES and n > d):
+        return without_rows(summary)
+    return summary
+
+
+def without_rows(summary: Summary) -> Summary:
+    """The same summary, holding only what the mean and the scatter determine."""
+    if not summary["waiting"]:
+        return summary
+    return {**summary, "factor": tuple(_compact(_whole(summary))), "waiting": ()}
+
+
+def solve(summary: Summary, k: int) -> Axes:
+    if summary["n_samples"] == 1:
+        return Axes(summary["mean"], 1.0, np.zeros(k), np.eye(k, len(summary["mean"])), 0.0)
+    if summary["factor"]:
+        X = _with_mean_zero(_whole(summary).rows, k)
+    else:
+        X = _stacked(summary["waiting"])
+    axes = principal_axes(as_matrix(X), k, FULL_PRECISION)
+    return axes._replace(rest=axes.rest + (summary["lost"] * axes.scale) ** 2)
+
+
+def upgraded(old: Summary) -> Summary:
+    """From release 0.1.0's summary, which held a scatter, or a sketch that had lost variance."""
+    n, d, scatter, sketch = old["n_samples"], len(old["mean"]), old["scatter"], old["sketch"]
+    factor, lost = None, 0.0
+    if sketch is not None:
+        factor, unit = (n, old["mean"], np.zeros(d), sketch), old["deviation"].max() or 1
+        squares = n * ((old["deviation"] / unit) ** 2).sum() - ((sketch / unit) ** 2).sum()
+        lost = float(unit * max(squares, 0) ** 0.5)
+    elif scatter:
+        R, order = pivoted_cholesky(scatter["matrix"], scatter["noise"])
+        origin = scatter["origin"] + scatter["offset"]
+        offset = (scatter["origin"] - origin) + scatter["offset"]
+        factor = scatter["n_samples"], origin, offset, R[:, order.argsort()] / scatter["scale"]
+    kept = {key: old[key] for key in ("n_samples", "mean", "deviation", "waiting")}
+    return {**kept, "factor": factor, "lost": lost}
+
+
+def _merged_moments(summary: Summary, m: int, moments: Moments) -> Moments:
+    if summary["n_samples"] == 0:
+        return moments
+    new = m / (summary["n_samples"] + m)
+    old, gap = 1 - new, moments.mean - summary["mean"]
+    within = np.hypot(summary["deviation"] * old**0.5, moments.deviation * new**0.5)
+    return Moments(summary["mean"] + gap * new, np.hypot(within, gap * (old * new) ** 0.5))
+
+
+def _stored(X: Any) -> Any:
+    """A copy made of plain arrays: the caller may reuse the batch's buffer."""
+    if not sparse.issparse(X):
+        return np.array(X)
+    X = X.tocsr(copy=True)
+    return (X.data, X.indices, X.indptr), X.shape
+
+
+def _stacked(waiting: tuple) -> Any:
+    if all(isinstance(batch, np.ndarray) for batch in waiting):
+        return np.concatenate(waiting)
+    return sparse.vstack(
+        [
+            sparse.csr_array(*batch)
+            if isinstance(batch, tuple)
+            else sparse.csr_array(batch.astype(float))
+            for batch in waiting
+        ],
+        format="csr",
+    )
+
+
+def _factor_of(X: Any) -> Factor:
+    (n, d), matrix = X.shape, as_matrix(X)
+    if n <= d:
+        mean = matrix.moments().mean
+        rows, offset = centred_rows(X, mean)
+        return Factor(n, mean, offset, rows)
+    with serial_blas:
+        scatter = matrix.scatter().recentred()
+        rows = scatter_factor(scatter, matrix) / scatter.scale
+    return Factor(n, scatter.origin, scatter.offset, rows)
+
+
+def _whole(summary: Summary) -> Factor:
+    parts = [Factor(*summary["factor"])] if summary["factor"] else []
+    if summary["waiting"]:
+        parts.append(_factor_of(_stacked(summary["waiting"])))
+    return parts[0].merged(parts[1]) if len(parts) > 1 else parts[0]
+
+
+def _compact(factor: Factor) -> Factor:
+    """With no more rows than the rank, which depend on the data only through the scatter."""
+    X = _with_mean_zero(factor.rows)
+    if len(X) > X.shape[1]:
+        return factor._replace(rows=_factor_of(X).rows)
+    axes = principal_axes(DenseMatrix(X), len(X), FULL_PRECISION)
+    rows = axes.components * (np.sqrt(axes.squares) / axes.scale)[:, None]
+    return factor._replace(rows=rows[axes.squares > 0])
+
+
+def _with_mean_zero(rows: np.ndarray, least: int = 1) -> np.ndarray:
+    """A reflection gives one more row, a mean of zero and the same Gram matrix."""
+    n, total = max(len(rows), least), rows.sum(axis=0)
+    last = (n + 1) ** -0.5
+    reflected = np.zeros((n + 1, rows.shape[1]))
+    reflected[: len(rows)] = rows
+    reflected[:n] -= total * ((1 - last) / n)
+    reflected[n] = -last * total
+    return reflected

@@ -1,0 +1,1 @@
+"""Standard errors, and the table that shows them."""

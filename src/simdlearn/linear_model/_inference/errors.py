@@ -1,0 +1,191 @@
+"""Standard errors from the Hessian at the fit, and the reasons why some may not exist."""
+
+import warnings
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+
+from ..._core.memory import require_memory
+from ..._core.threads import serial_blas
+from ..._core.validation import refuse_non_finite
+from ..._matrix import NotFiniteError
+from .._loss.loss import LocalLoss, Rows
+from .._solvers.problem import Problem
+from .._solvers.quasi_newton.curvature import reciprocal
+from .summary import Summary
+
+# An eigenvalue of a unit-diagonal Hessian below this is rounding error.
+NULL_EIGENVALUE = 1e-13
+# A Newton step leaves the curvature as it was at an optimum, and divides it by e along a direction
+# that separates some rows.
+DRAINED = 0.6
+# A Newton step of more standard errors than this means that the fit is not this data's optimum.
+OFF_OPTIMUM = 0.3
+MAX_NAMED = 12
+
+
+class _Contrasts:
+    """The objective as a function of each class's difference from the first."""
+
+    def __init__(self, problem: Problem, l2: np.ndarray) -> None:
+        self.loss = loss = problem.loss
+        self.n_contrasts = max(loss.n_scores - 1, 1)
+        self.size = self.n_contrasts * loss.n_terms
+        # The penalised coefficients are the contrasts less their mean over all classes.
+        centring = np.eye(self.n_contrasts) - (1 / loss.n_scores if loss.n_scores > 1 else 0)
+        self.prior = np.kron(centring, np.diag(l2))
+
+    def of(self, coef: np.ndarray) -> np.ndarray:
+        return (coef[1:] - coef[0] if len(coef) > 1 else coef).ravel()
+
+    def _coef(self, contrasts: np.ndarray) -> np.ndarray:
+        coef = np.zeros((self.loss.n_scores, self.loss.n_terms))
+        coef.ravel()[-self.size :] = contrasts
+        return coef
+
+    def gradient_covariance(self, contrasts: np.ndarray, squared_weights: np.ndarray) -> np.ndarray:
+        """The filling of the sandwich: the rows' squared gradients, and the prior's precision."""
+        assert isinstance(self.loss, LocalLoss)
+        rows, size = self.loss.scored(self._coef(contrasts)), self.loss.n_terms
+        errors = rows.errors[-self.n_contrasts :]
+        blocks = np.zeros((len(errors), size, len(errors), size))
+        for k, other in combinations_with_replacement(range(len(errors)), 2):
+            products = squared_weights * errors[k] * errors[other]
+            for sign in 1, -1:  # a Gram matrix takes no negative weights
+                picks = np.flatnonzero(sign * products > 0)
+                part = rows.gram(picks, sign * products[picks], np.empty((size, size)))
+                blocks[k, :, other] += sign * part
+            blocks[other, :, k] = blocks[k, :, other]
+        return blocks.reshape(self.size, self.size) + self.prior
+
+    def derivatives(self, contrasts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The cross-entropy, and the objective's gradient and Hessian."""
+        loss, tail, coef = self.loss, slice(-self.size, None), self._coef(contrasts)
+        sums = loss.evaluate(coef, False)
+        if not np.isfinite(sums.gradient).all():
+            raise NotFiniteError
+        hessian = loss.hessian(coef, loss.n_rows, True)[0, tail, tail] + self.prior
+        return sums.loss, sums.gradient.ravel()[tail] + self.prior @ contrasts, hessian
+
+    def reported(self, columns: np.ndarray) -> np.ndarray:
+        """Vectors of contrasts as the table has them: for unshifted data, the intercept first."""
+        terms = columns.reshape(self.n_contrasts, self.loss.n_terms, -1).copy()
+        if self.loss.fit_intercept:
+            terms[:, -1] -= self.loss.shift @ terms[:, :-1]
+            terms = np.roll(terms, 1, axis=1)
+        return terms.reshape(columns.shape)
+
+    def variances(self, directions: np.ndarray) -> np.ndarray:
+        if not directions.size:
+            return np.zeros(self.size)
+        return (self.reported(directions) ** 2).sum(axis=1)
+
+
+def _unit_directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D with D D' the inverse, and which of its columns stand for a null direction."""
+    scale = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1) ** -0.5
+    values, vectors = eigh(hessian * scale * scale[:, None], driver="evd")
+    floor = NULL_EIGENVALUE * max(values[-1], 1)
+    return vectors * scale[:, None] / np.sqrt(np.maximum(values, floor)), values < floor
+
+
+def _standard_errors(
+    model: _Contrasts, fit: np.ndarray, names: list[str], squared_weights: np.ndarray | None
+) -> tuple[Any, ...]:
+    """The errors, the cross-entropy, and a description of each trouble."""
+
+    def listed(chosen: np.ndarray) -> str:
+        found = [names[i] for i in np.flatnonzero(chosen)]
+        more = f" and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
+        return ", ".join(found[:MAX_NAMED]) + more
+
+    cross_entropy, gradient, hessian = model.derivatives(fit)
+    directions, null = _unit_directions(hessian)
+    errors, troubles = np.sqrt(model.variances(directions)), []
+    newton = directions[:, ~null].T @ gradient
+    penalised = model.prior.any()
+    separated = not penalised and cross_entropy < np.log(2) * model.loss.smallest_weight
+    if newton @ newton > OFF_OPTIMUM**2 + 1e-6 * cross_entropy and not separated:
+        troubles.append(
+            "The coefficients are not the optimum for this data, so these figures do not hold. "
+            "Pass the data and weights of a fit that converged."
+        )
+    dependent = np.zeros(model.size, bool)
+    if null.any() or separated:  # at zero, no row's curvature has vanished
+        plain, plain_null = _unit_directions(model.derivatives(0 * fit)[2])
+        dependent = model.variances(plain[:, plain_null]) > model.variances(plain[:, ~plain_null])
+    unbounded = np.zeros(model.size, bool)
+    if separated:
+        unbounded[:] = True
+        pull = np.abs(model.reported(fit)) / np.sqrt(model.variances(plain))
+        troubles.append(
+            f"Complete separation, chiefly by {listed(pull >= pull.max() / 4)}: every row is "
+            "classified correctly, so no finite estimate or standard error exists. Use a finite C."
+        )
+    elif not penalised and not troubles:
+        later = model.derivatives(fit - directions[:, ~null] @ newton)[2]
+        ratios, rotation = eigh(directions.T @ later @ directions, driver="evd")
+        drained = model.variances(directions @ rotation[:, ratios < DRAINED])
+        unbounded = (drained > errors**2 / 2) & ~dependent
+        if unbounded.any():
+            troubles.append(
+                f"Quasi-separation by {listed(unbounded)}: some rows are predicted perfectly, so "
+                "these have no finite estimate or standard error. Drop them, or use a finite C."
+            )
+    if dependent.any():
+        troubles.append(
+            f"Linearly dependent columns: {listed(dependent)}. Their separate effects cannot be "
+            "told apart, so they have no standard error. Drop the redundant ones."
+        )
+    if squared_weights is not None:
+        spread = directions.T @ model.gradient_covariance(fit, squared_weights) @ directions
+        reported = model.reported(directions[:, ~null])
+        errors = np.sqrt(np.vecdot(reported @ spread[~null][:, ~null], reported))
+    return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
+
+
+def summarise(
+    estimator: Any, problem: Problem, rows: Rows, counts: np.ndarray | None, C: float
+) -> Summary:
+    """`counts` are the sample weights, and `rows` has the class weights too."""
+    loss, classes = problem.loss, estimator.classes_
+    size = loss.n_scores * loss.n_terms
+    require_memory(64 * size**2, f"A summary of {size:,} coefficients", "Use fewer features.")
+    names = getattr(estimator, "feature_names_in_", [f"x{j}" for j in range(loss.n_features)])
+    names = ["intercept"] * loss.fit_intercept + list(names)
+    if loss.n_scores > 1:
+        names = [f"{label}: {name}" for label in classes[1:] for name in names]
+
+    model = _Contrasts(problem, problem.penalty(C, 0).l2)
+    fit = model.of(problem.start_from(estimator.coef_, estimator.intercept_))
+    squared_weights = None
+    if estimator.class_weight is not None and rows.weights is not None:
+        # A row that stands for f others, each weighted by c, adds f c^2 times its variance.
+        squared_weights = rows.weights**2 * (1 if counts is None else reciprocal(counts))
+    try:
+        with serial_blas:
+            errors, cross_entropy, troubles = _standard_errors(model, fit, names, squared_weights)
+    except NotFiniteError:
+        refuse_non_finite(problem.X, type(estimator).__name__)
+    for trouble in troubles:
+        warnings.warn(trouble, stacklevel=3)
+
+    notes = []
+    if np.inf > C:
+        notes.append(
+            f"The L2 penalty (C={C:.4g}) shrinks the coefficients towards zero. The errors and "
+            "intervals describe the approximate posterior under a normal prior of variance C, so "
+            "p_value is not a classical test. For that, fit with C=np.inf."
+        )
+    if counts is not None and (counts != 1).any():
+        notes.append("Sample weights count as repeated rows, so their scale affects the errors.")
+    if squared_weights is not None:
+        notes.append("Class weights are not counts, so the errors are the sandwich estimator's.")
+    compared = f"class {classes[1]}" if loss.n_scores == 1 else "each class"
+    title = (
+        f"Log-odds of {compared} against class {classes[0]}; "
+        f"{loss.n_rows:,} rows, log-likelihood {-cross_entropy:.8g}"
+    )
+    return Summary(names, model.reported(fit), errors, title, troubles + notes)

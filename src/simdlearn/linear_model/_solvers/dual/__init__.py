@@ -1,0 +1,1 @@
+"""Dual coordinate ascent, for text and its like."""

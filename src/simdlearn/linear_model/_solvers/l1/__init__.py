@@ -1,0 +1,1 @@
+"""Minimising a quadratic model plus an L1 term."""

@@ -1,0 +1,177 @@
+"""From an estimator's settings to the solver's problem, and from its answer back."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._core.validation import refuse_non_finite
+from ..._matrix import NotFiniteError
+from ..._matrix.dot import dot
+from .._loss.loss import LocalLoss, LogisticLoss, Rows
+from .bound import PROMISED_GAP, with_unshifted_intercept
+from .gradient_descent import gradient_descent
+from .objective import Goal, Penalty, Solution, Status, Trace, evaluate, least_penalised
+from .proof import Prover
+from .routes import Solver
+
+SOLVERS = {
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+}
+
+
+class Problem:
+    """One data set under one estimator's settings, to be solved at any strength of penalty.
+
+    The solver's intercept belongs to the shifted data; `attributes` and `start_from` convert.
+    """
+
+    def __init__(self, settings: Any, X: Any, rows: Rows, path: bool = False) -> None:
+        self.settings, self.X, self.goal = settings, X, Goal.of(settings.tol)
+        self.total_weight = sum(rows.class_totals.tolist())
+        self.penalises_intercept = settings.solver == "liblinear"
+        if self.penalises_intercept and len(rows.class_totals) > 2:
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification "
+                "(n_classes >= 3). Use another solver, or OneVsRestClassifier."
+            )
+        fit_intercept = bool(settings.fit_intercept)
+        centre = fit_intercept and settings.solver not in ("liblinear", "gd")
+        self.loss = self._make_loss(rows, fit_intercept, centre)
+        self.solver = Solver(self.loss, path)
+
+    def _make_loss(self, rows: Rows, fit_intercept: bool, centre: bool) -> LogisticLoss:
+        return LocalLoss.of(self.X, rows, fit_intercept, centre)
+
+    def penalty(self, C: float, l1_ratio: float) -> Penalty:
+        """The objective is divided by C, so that the loss is the same at every strength."""
+        if np.inf == 1 / C:
+            raise ValueError(f"C={C} is too small to compute with.")
+        scaling = 1 / self.settings.intercept_scaling if self.penalises_intercept else 0.0
+
+        def per_term(strength: float, intercept_share: float) -> np.ndarray:
+            result = np.empty(self.loss.n_terms)
+            result.fill(strength)
+            if self.loss.fit_intercept:
+                result[-1] = strength * intercept_share
+            return result
+
+        l1 = per_term(l1_ratio / C, scaling) if l1_ratio / C else None
+        return Penalty(l1, per_term((1 - l1_ratio) / C, scaling**2))
+
+    def solve(self, C: float, l1_ratio: float, start: np.ndarray | None, trace: Trace) -> Solution:
+        settings, loss, penalty = self.settings, self.loss, self.penalty(float(C), float(l1_ratio))
+        if start is None and trace.max_iter == 0:
+            start = np.zeros((loss.n_scores, loss.n_terms))
+        try:
+            if settings.solver == "gd":
+                return self._solve_by_gradient_descent(penalty, start, trace)
+            solution = self.solver.minimise(penalty, start, self.goal, trace)
+        except NotFiniteError:
+            refuse_non_finite(self.X, type(settings).__name__)
+        if trace.max_iter == 0 and start is not None and not np.array_equal(start, solution.coef):
+            return Solution(start, Status.OUT_OF_ITERATIONS, np.inf)
+        if loss.softmax and penalty.l1 is not None and solution.status is Status.CONVERGED:
+            return solution._replace(coef=least_penalised(solution.coef, penalty))
+        return solution
+
+    def _solve_by_gradient_descent(
+        self, penalty: Penalty, start: np.ndarray | None, trace: Trace
+    ) -> Solution:
+        """The textbook's rule says when to try a proof, and is tightened each time that fails."""
+        loss, rate, tol = self.loss, self.settings.learning_rate, self.settings.tol
+        while True:
+            start, stopped = gradient_descent(loss, penalty, start, rate, tol, trace)
+            if not stopped:
+                return Solution(start, Status.OUT_OF_ITERATIONS, np.inf)
+            gap = Prover(loss, penalty, self.goal.allowed).gap_of(start)
+            if gap <= self.goal.acceptable:
+                return Solution(start, Status.CONVERGED, gap)
+            tol /= 2
+
+    def stored(
+        self, solution: Solution, C: float, l1_ratio: float, dtype: type
+    ) -> tuple[dict[str, Any], Status]:
+        """The fitted attributes, in `dtype` if it can hold the answer, and otherwise in float64."""
+        coef, status, gap = solution
+        allowed, loss = self.goal.acceptable, self.loss
+        if gap < np.inf:
+            gap = with_unshifted_intercept(gap, coef, loss.shift)
+        if dtype is not np.float64:
+            penalty = self.penalty(float(C), float(l1_ratio))
+            with np.errstate(all="ignore"):
+                rounded = self.start_from(*self.attributes(coef, dtype))
+                exact, rough = (evaluate(loss, penalty, w, False).value for w in (coef, rounded))
+            rise = rough / exact - 1 if exact else rough
+            if rise <= (allowed - gap if gap <= allowed else PROMISED_GAP):
+                gap += (1 + gap) * rise if rise > 0 else 0
+            else:
+                dtype = np.float64
+        if status is Status.CONVERGED and gap > allowed:
+            status = Status.STALLED
+        weights, intercept = self.attributes(coef, dtype)
+        return {"coef_": weights, "intercept_": intercept, "optimality_gap_": gap}, status
+
+    def attributes(self, coef: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+        """`coef_` and `intercept_`. The intercept makes up for the rounding of the rest."""
+        loss = self.loss
+        # Sparse rows are scored a feature at a time, and dense ones a class at a time.
+        order: Any = "C" if isinstance(self.X, np.ndarray) else "F"
+        weights: np.ndarray = np.array(coef[:, : loss.n_features], dtype, order=order)
+        if not loss.fit_intercept:
+            return weights, np.zeros(len(coef), dtype)
+        intercept = coef[:, -1] - dot(weights, loss.shift)
+        if len(coef) > 1:
+            intercept -= sum(intercept.tolist()) / len(coef)
+        return weights, intercept.astype(dtype, copy=False)
+
+    def start_from(self, weights: Any, intercept: Any) -> np.ndarray:
+        loss = self.loss
+        weights = np.array(weights.toarray() if hasattr(weights, "toarray") else weights, float)
+        if weights.shape != (loss.n_scores, loss.n_features):
+            raise ValueError(
+                f"coef_ has shape {weights.shape}, but the classes and features of this data need "
+                f"{(loss.n_scores, loss.n_features)}."
+            )
+        if loss.fit_intercept:
+            weights = np.column_stack([weights, intercept + dot(weights, loss.shift)])
+        return np.ascontiguousarray(weights)
+
+
+def warn_unless_converged(status: Status, settings: Any) -> None:
+    if status is Status.CONVERGED:
+        return
+    message = {
+        Status.OUT_OF_ITERATIONS: (
+            f"{settings.solver} failed to converge in max_iter={settings.max_iter} iterations. "
+            "Increase the number of iterations."
+        ),
+        Status.STALLED: (
+            f"{settings.solver} could not prove that it reached the optimum: rounding error "
+            "stopped its progress. Some columns agree in nearly all their digits; replace one of "
+            "them by their difference."
+        ),
+        Status.SEPARATED: (
+            "The classes are perfectly separable, in all of the rows or in some, so without a "
+            "penalty no optimum exists. The coefficients that separate them have an arbitrary "
+            "size. `summary` names the columns, and a finite C would settle it."
+        ),
+        Status.ONE_CLASS: (
+            "Only one class has any weight in the training rows, so no optimum exists. The "
+            "intercept has an arbitrary size."
+        ),
+        Status.TOO_LARGE: (
+            "There are too many coefficients to prove that an optimum exists without a penalty. "
+            "A finite C would settle it."
+        ),
+    }[status]
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)

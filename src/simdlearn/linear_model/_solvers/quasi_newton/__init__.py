@@ -1,0 +1,1 @@
+"""The general solver, and the sturdy one that shares its loop."""

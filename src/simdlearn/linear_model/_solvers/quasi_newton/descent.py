@@ -1,0 +1,78 @@
+"""The general solver: preconditioned quasi-Newton descent, proximal where there is an L1 term.
+
+It sees the data only through `LogisticLoss`, and is built to need few passes.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from math import log
+
+import numpy as np
+
+from ..objective import Penalty, Point, Progress, Trace, evaluate
+from .curvature import Diagonal
+from .line_search import search_line
+from .planner import Planner
+from .steps import Curvature, Secants, proximal_step, smooth_step
+
+# While each step shrinks the gap to this share or less, the Hessian is good enough.
+FAST = 0.03
+# An iteration ends once its steps have halved the gap, or after this many.
+MAX_STEPS_PER_ITERATION = 30
+
+
+def descend(
+    planner: Planner, penalty: Penalty, point: Point, aim: float, trace: Trace
+) -> Iterator[Progress]:
+    """Ever better points, for as long as they are wanted and a step can find one.
+
+    It plans for a relative gap of `aim`, but never judges that it has arrived.
+    """
+    loss, l1, secants = planner.loss, penalty.l1, Secants(point.coef.size)
+    curvature: Curvature | None = planner.resume(penalty, point)
+    last_gap = gap_to_beat = np.inf
+    n_steps_past_aim = 0
+    while True:
+        fresh = curvature is None
+        if curvature is None:
+            if point.sums.second_moment is None:
+                point = evaluate(loss, penalty, point.coef, True)
+            curvature = planner.build(penalty, point)
+            if not isinstance(curvature, Diagonal):
+                secants.clear()
+        if l1 is None:
+            step, slope = smooth_step(point, curvature, secants, loss.softmax)
+        else:
+            step, slope = proximal_step(point, l1, curvature, secants)
+            planner.count_lasso_model(int(np.count_nonzero(point.coef)))
+        gap = abs(slope) / 2 / point.value
+        yield Progress(point, gap, planner.work)
+
+        shrinkage = gap / last_gap if last_gap > 0 else 1
+        # A diagonal's rate is not to be relied on, and nor is an L1 model's.
+        steady = l1 is None and not isinstance(curvature, Diagonal) and 0 < shrinkage < 0.5
+        steps_left = log(aim / gap, shrinkage) if steady and 0 < aim < gap else np.inf
+        if gap <= aim:  # a proof may need about as many more as it has needed
+            steps_left = n_steps_past_aim = n_steps_past_aim + 1
+        refresh = planner.is_due(steps_left, shrinkage > FAST, curvature.damped)
+        if refresh:
+            planner.announce(1)
+        probe = partial(planner.probe, penalty, refresh)
+        steep = 0.9 if secants else 0.3
+        found = None
+        if slope < 0:
+            found = search_line(probe, l1, point, step, slope, steep, planner.sturdy)
+        if found is None:
+            if fresh and not secants and not planner.insist_on_better():
+                return
+            secants.clear()
+            curvature = None
+            continue
+        secants.add(point, found)
+        point, last_gap = found, gap
+        trace.pending.append(point.value)
+        if aim < gap <= gap_to_beat or len(trace.pending) >= MAX_STEPS_PER_ITERATION:
+            trace.record(point.coef, point.value)
+            gap_to_beat = gap / 2
+        if refresh:
+            curvature = None

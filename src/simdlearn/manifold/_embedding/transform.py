@@ -1,0 +1,69 @@
+"""Placing new rows in a fitted model's map."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from .._affinity import calibrate
+from .._search import PrecomputedSpace, Space, make_space
+from .placement import Placer
+from .problem import neighbor_count
+
+# Choosing a start costs the square of the neighbours, and more than these hardly move a point.
+MAX_PERPLEXITY = 30.0
+
+
+def stored_rows(X: Any) -> np.ndarray | dict[str, Any]:
+    """A copy in plain arrays, which any later SciPy can unpickle."""
+    if not sparse.issparse(X):
+        return np.array(X)
+    X = X.tocsr(copy=True)
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
+
+
+def _restored_rows(rows: np.ndarray | dict[str, Any]) -> Any:
+    if isinstance(rows, np.ndarray):
+        return rows
+    return sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), shape=rows["shape"])
+
+
+class _Search:
+    """What a model's first `transform` builds. It stays out of the model, and so out of pickles."""
+
+    def __init__(self, training: dict[str, Any], embedding: np.ndarray) -> None:
+        self.training, self.embedding = training, embedding.copy()
+        self.placer = Placer(embedding, training["dof"], training.get("exaggeration", 0))
+        self.space: Space | None = None
+        if training["rows"] is not None:
+            rows = _restored_rows(training["rows"])
+            self.space = make_space(rows, training["metric"], training["metric_params"])
+
+
+_searches: WeakKeyDictionary[Any, _Search] = WeakKeyDictionary()
+
+
+def place_rows(model: Any, X: Any) -> np.ndarray:
+    training, embedding = model._training, np.asarray(model.embedding_, dtype=np.float32)
+    n = training["n_samples"]
+    if embedding.ndim != 2 or len(embedding) != n or not embedding.size:
+        raise ValueError(f"embedding_ must have {n} rows, but its shape is {embedding.shape}.")
+    search = _searches.get(model)
+    if not (search and search.training is training and np.array_equal(search.embedding, embedding)):
+        if not np.isfinite(embedding).all():
+            raise ValueError("embedding_ contains NaN or infinity.")
+        search = _searches[model] = _Search(training, embedding)
+
+    space = search.space or PrecomputedSpace(X)
+    perplexities = [min(training["perplexity"], MAX_PERPLEXITY)]
+    tolerated = perplexities if training["neighbors"] == "auto" else ()
+    labels, p, _ = space.nearest(neighbor_count(perplexities, n), X, tolerated)
+    twins = np.where(p == 0, labels, n).min(axis=1)
+    is_new = twins == n
+    out = embedding[np.where(is_new, 0, twins)]
+    if is_new.any():
+        labels, p = labels[is_new], p[is_new]
+        calibrate(p, perplexities, space.units.needs_squaring)
+        out[is_new] = search.placer.place(np.maximum(labels, 0), p)
+    return out

@@ -1,0 +1,1 @@
+"""The forces on a map. `choice` picks among them."""
