@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -37,6 +38,11 @@ def isa(request):
     runtime.set_isa(request.param)
     yield request.param
     runtime.set_isa(earlier)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

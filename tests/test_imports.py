@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -12,37 +13,56 @@ SOURCE = Path(__file__).parents[1] / "src"
 MAY_IMPORT = {
     "_core": set(),
     "_matrix": {"_core"},
+    "_linalg": {"_core", "_matrix"},
     "linear_model": {"_core", "_matrix"},
-    "decomposition": {"_core", "_matrix"},
+    "decomposition": {"_core", "_matrix", "_linalg"},
     "manifold": {"_core", "_matrix", "decomposition"},
+    "_backends": {"_core", "_matrix", "linear_model"},
     "plot": {"decomposition", "manifold"},
 }
 ESTIMATOR_MODULES = {"_logistic", "_logistic_cv", "_pca", "_incremental_pca", "_tsne"}
 # Text, not a syntax tree, so that it reads Cython too.
-IMPORT = re.compile(r"^\s*(?:from (\S+) )?c?import (\([^)]*\)|.*)", re.MULTILINE)
+IMPORT = re.compile(r"^( *)(?:from (\S+) )?c?import (\([^)]*\)|.*)", re.MULTILINE)
+FILES = {
+    file: ".".join(file.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+    for file in SOURCE.rglob("*")
+    if file.suffix in (".py", ".pyx", ".pxd")
+}
 
 
 def own_imports(file):
-    """Each name that the file takes from simdlearn, as its parts: ["_core", "runtime", ...]."""
+    """Each of our modules that the file takes a name from, and whether it does so late."""
     package = ".".join(file.relative_to(SOURCE).parent.parts)
-    for module, names in IMPORT.findall(file.read_text("utf-8")):
-        prefix = resolve_name(module, package) + "." if module else ""
+    for indent, module, names in IMPORT.findall(file.read_text("utf-8")):
+        source = resolve_name(module, package) if module else ""
         for name in re.findall(r"(?:^|[,(])\s*([\w.]+)", re.sub("#.*", "", names)):
-            top, *parts = (prefix + name).split(".")
-            if top == "simdlearn":
-                yield parts or ["simdlearn"]
+            whole = f"{source}.{name}".lstrip(".")
+            if whole.split(".")[0] == "simdlearn":
+                yield whole if whole in FILES.values() else source, bool(indent)
+
+
+IMPORTS = [(FILES[file], *found) for file in FILES for found in own_imports(file)]
 
 
 @pytest.mark.parametrize("package", sorted(p.parent.name for p in SOURCE.glob("*/*/__init__.py")))
 def test_imports_go_one_way(package):
-    files = (SOURCE / "simdlearn" / package).rglob("*")
-    sources = [file for file in files if file.suffix in (".py", ".pyx", ".pxd")]
-    imports = [(file, parts) for file in sources for parts in own_imports(file)]
-    assert imports
-    for file, parts in imports:
-        assert parts[0] in {package, *MAY_IMPORT[package]}, f"{file.name} imports {parts}"
-        if file.stem not in {"__init__", *ESTIMATOR_MODULES} and parts[0] == package:
-            assert parts[1] not in ESTIMATOR_MODULES, f"{file.name} imports an estimator"
+    edges = [(user, used) for user, used, _ in IMPORTS if user.split(".")[1:2] == [package]]
+    assert edges
+    for user, used in edges:
+        assert used.split(".")[1] in {package, *MAY_IMPORT[package]}, f"{user} imports {used}"
+        if used.split(".")[-1] in ESTIMATOR_MODULES:
+            assert user.split(".")[-1] in {package, *ESTIMATOR_MODULES}, f"{user} imports {used}"
+
+
+def test_there_is_no_cycle():
+    order = TopologicalSorter()
+    for user, used, _ in IMPORTS:
+        order.add(user, used)
+    assert len(list(order.static_order())) > 100  # which raises on a cycle
+
+
+def test_no_import_is_late():
+    assert not [(user, used) for user, used, late in IMPORTS if late]
 
 
 def test_optional_packages_are_imported_on_first_use():

@@ -118,11 +118,6 @@ def route(request, take_route):
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def with_spectrum(rng):
     def make(n, d, deviations):
         """Centred data whose singular values over sqrt(n - 1) are `deviations`."""

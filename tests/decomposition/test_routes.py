@@ -13,7 +13,7 @@ from simdlearn import PCA
 from simdlearn._core.threads import limit_threads
 from simdlearn._linalg import krylov as _krylov
 from simdlearn._matrix import DenseMatrix
-from simdlearn._matrix.scatter import Scatter, column_scatter
+from simdlearn._matrix.scatter import column_scatter
 from simdlearn.decomposition import _pca
 from simdlearn.decomposition._solvers import gram as _gram
 from simdlearn.decomposition._solvers import routes as _routes
@@ -274,14 +274,11 @@ class RowBlocksOnly(DenseMatrix):
     def blocks(self):
         return [DenseMatrix(rows, self.shift, self.scale) for rows in np.array_split(self.X, 3)]
 
-    def scatter(self, dtype=np.float64):
-        return reduce(Scatter.merged, (block.scatter(dtype) for block in self.blocks()))
+    def reduce(self, of_block, merge):
+        return reduce(merge, map(of_block, self.blocks()))
 
     def normal_product(self, B):
         return sum(block.normal_product(B) for block in self.blocks())
-
-    def rotated_gram(self, B, offset=None):
-        return sum(block.rotated_gram(B, offset) for block in self.blocks())
 
     product = gram = None
 

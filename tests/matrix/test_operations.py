@@ -9,6 +9,7 @@ from scipy import sparse
 
 from simdlearn._core.threads import limit_threads
 from simdlearn._matrix import NotFiniteError, affine_map, as_matrix
+from simdlearn._matrix.scatter import rotated_gram
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 
@@ -80,7 +81,7 @@ def test_products(isa, case):
             assert_close(result, array @ B + offset, dtype)
         B = rng.normal(size=(array.shape[1], 8))
         assert_close(view.normal_product(B), array.T @ (array @ B))
-        assert_close(view.rotated_gram(B), (array @ B).T @ (array @ B))
+        assert_close(rotated_gram(view, B), (array @ B).T @ (array @ B))
 
 
 @given(views())

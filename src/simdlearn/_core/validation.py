@@ -7,13 +7,12 @@ from scipy import sparse
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from .sparse_structure import check_compressed
+from .storage import backend_for
 
 REAL_KINDS = "biuf"
 # `to_numpy` makes Python objects of a frame with mixed types. Beyond this many cells, that is
 # first tried on one row.
 SMALL_FRAME_CELLS = 20_000
-# What cannot work on blocks computes a Dask collection of up to this size, and refuses a larger.
-MAX_COMPUTED_BYTES = 2**28
 
 
 def check_matrix(
@@ -29,8 +28,8 @@ def check_matrix(
     array, names = _plain_array(X)
     if array is not None and (estimator is None or _settle_columns(estimator, array, names, reset)):
         return array
-    if is_dask(X):
-        return _small_collection(check_blocks(X, estimator, reset=reset))
+    if backend := backend_for(X):
+        return backend.gathered(X, estimator, reset)
     if sparse.issparse(X):
         X = _canonical_sparse(X, for_product)
         plain = X.dtype.kind in REAL_KINDS and min(X.shape) > 0
@@ -48,29 +47,6 @@ def check_matrix(
     if X.dtype.kind not in REAL_KINDS:
         raise ValueError(f"Input X must hold real numbers, but its dtype is {X.dtype}.")
     return X
-
-
-def is_dask(X: Any) -> bool:
-    return type(X).__module__.startswith("dask.")
-
-
-def check_blocks(X: Any, estimator: Any = None, *companions: Any, reset: bool = False) -> Any:
-    """As `check_matrix`, but return a Dask collection as `RowBlocks`, without computing it."""
-    from .._backends.dask.row_blocks import RowBlocks
-
-    blocks = RowBlocks(X, *companions)
-    check_matrix(blocks.example, estimator, reset=reset)
-    return blocks
-
-
-def _small_collection(blocks: Any) -> Any:
-    if blocks.nbytes > MAX_COMPUTED_BYTES:
-        raise TypeError(
-            f"This method does not work on Dask blocks, and X holds {blocks.nbytes / 1e9:,.1f} GB. "
-            "Pass X.compute() if that fits in memory, or else a sample. LogisticRegression and "
-            "PCA fit Dask collections of any size."
-        )
-    return check_matrix(blocks.gather())
 
 
 def result_dtype(X: Any) -> type[np.floating]:

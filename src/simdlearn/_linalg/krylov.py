@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._matrix import DenseMatrix, Matrix
+from .._matrix.scatter import rotated_gram
 from .dimension import Wanted
 from .residuals import (
     DIRECT_RANGE,
@@ -84,7 +85,7 @@ def _only_rounding_is_left(Z: Matrix, sizes: np.ndarray, basis: np.ndarray) -> b
     """Probes in each column's own units see what is left of it, however small the column."""
     probes = np.random.default_rng(0).normal(size=(len(sizes), BLOCK))
     probes /= np.sqrt(np.where(sizes > 0, sizes, np.inf))[:, None]
-    left = Z.conditioned.rotated_gram(deflated(basis, probes)).trace()
+    left = rotated_gram(Z, deflated(basis, probes)).trace()
     return bool(left <= ZERO_VARIANCE * BLOCK * np.count_nonzero(sizes))
 
 
@@ -101,7 +102,7 @@ def _rest(Z: Matrix, sizes: np.ndarray, values: np.ndarray, vectors: np.ndarray)
     for start in range(n_sure, len(sizes), MEASURED_COLUMNS):
         units = np.equal.outer(np.arange(len(sizes)), order[start : start + MEASURED_COLUMNS])
         columns = deflated(vectors, units.astype(float))
-        squares = Z.conditioned.rotated_gram(columns).diagonal()
+        squares = rotated_gram(Z, columns).diagonal()
         rest += squares[above_rounding(squares, columns, sizes)].sum()
     return rest
 

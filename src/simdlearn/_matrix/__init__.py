@@ -14,14 +14,12 @@ __all__ = ["DenseMatrix", "Matrix", "Moments", "NotFiniteError", "SparseMatrix",
 
 
 def as_matrix(X: Any) -> Matrix:
-    """Wrap what `check_matrix` or `check_blocks` returned."""
+    """Wrap what `check_matrix` or a back end's `checked` returned."""
     if isinstance(X, np.ndarray):
         return DenseMatrix(X)
     if issparse(X):
         return SparseMatrix(X)
-    from .._backends.dask.matrix import BlockMatrix
-
-    return BlockMatrix(X)
+    return X.as_matrix()
 
 
 def affine_map(

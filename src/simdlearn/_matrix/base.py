@@ -1,15 +1,12 @@
 """What every kind of storage offers to the solvers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import iadd
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from .scatter import Scatter
 
 # Entries in a block of rows that is converted or multiplied as a whole.
 BLOCK_ITEMS = 2**20
@@ -33,7 +30,7 @@ class Moments(NamedTuple):
 class Matrix(ABC):
     """A view Z = (X - shift) * scale of checked data, or its transpose. X is never written.
 
-    `power_sums`, `gram`, `scatter`, `rotated_gram` and `normal_product` combine small results
+    `power_sums`, `normal_product` and `reduce` combine small results
     from blocks of rows, so they suit any storage. Results are the same at every thread count.
     """
 
@@ -112,23 +109,14 @@ class Matrix(ABC):
         """What centring subtracts from the diagonal of `gram()`, which adds to its error."""
         return 0.0
 
-    def scatter(self, dtype: type = np.float64) -> "Scatter":
-        """X's mean and centred Gram matrix. Those of blocks of rows combine by `Scatter.merged`."""
-        from .scatter import column_scatter
-
-        return column_scatter(self, dtype)
+    def reduce(self, of_block: Callable[["Matrix"], Any], merge: Callable) -> Any:
+        """A small result, from those of blocks of rows in memory by `merge(one, other)`."""
+        return of_block(self)
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
         """Z.T @ (Z @ B)."""
         blocks = self.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
         return reduce(iadd, (block.T.product(block.product(B)) for block in blocks))
-
-    def rotated_gram(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
-        """The Gram matrix of Z @ B + offset, which resolves what the rounding of Z.T @ Z hides."""
-        from .dense.matrix import DenseMatrix
-
-        blocks = self.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
-        return reduce(iadd, (DenseMatrix(block.product(B, offset)).gram()[0] for block in blocks))
 
     def moments(self, weights: np.ndarray | None = None) -> Moments:
         """The moments of X's columns, at any offset and size. Raises NotFiniteError.

@@ -1,11 +1,13 @@
 """The centred Gram matrix in one pass, with an estimate of its own rounding error."""
 
 from contextlib import suppress
+from functools import partial, reduce
+from operator import add, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .base import MAX_GUESS_ERROR, Matrix, Moments, NotFiniteError, power_of_two_scale
+from .base import BLOCK_ITEMS, MAX_GUESS_ERROR, Matrix, Moments, NotFiniteError, power_of_two_scale
 from .dense import gram_kernel
 from .dense.lattice import find_lattice
 from .dense.matrix import DenseMatrix
@@ -80,8 +82,23 @@ def centred_rows(X: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, offset
 
 
+def rotated_gram(Z: Matrix, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+    """The Gram matrix of Z @ B + offset, which resolves what the rounding of Z.T @ Z hides."""
+    return Z.reduce(partial(_rotated_gram, B, offset), add)
+
+
+def _rotated_gram(B: np.ndarray, offset: np.ndarray | None, Z: Matrix) -> np.ndarray:
+    blocks = Z.conditioned.row_blocks(max(BLOCK_ITEMS // B.shape[1], B.shape[1]))
+    return reduce(iadd, (DenseMatrix(block.product(B, offset)).gram()[0] for block in blocks))
+
+
 def column_scatter(X: Matrix, dtype: type = np.float64) -> Scatter:
-    """Z.T @ Z, from one pass about a sample's mean; from three if the sample misled."""
+    """X's mean and centred Gram matrix."""
+    return X.reduce(partial(_column_scatter, dtype), Scatter.merged)
+
+
+def _column_scatter(dtype: type, X: Matrix) -> Scatter:
+    """From one pass about a sample's mean; from three if the sample misled."""
     n, d = X.shape
     if isinstance(X, DenseMatrix) and n * d <= TINY_ITEMS:
         guess: Moments | None = Moments(X.guess_mean(), np.ones(1))

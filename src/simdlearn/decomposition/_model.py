@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.dask.models import by_blocks
+from .._core.storage import row_by_row
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import affine_map
 from ._gaussian import Gaussian
@@ -60,7 +60,7 @@ class LinearModel:
     singular_values_: np.ndarray
     noise_variance_: float
 
-    @by_blocks
+    @row_by_row
     def transform(self, X: Any) -> Any:
         """Project X onto the principal axes.
 
@@ -106,7 +106,7 @@ class LinearModel:
         deviations = self.singular_values_ / max(n_samples - 1, 1) ** 0.5
         return np.where(deviations > 0, deviations, zero)
 
-    @by_blocks
+    @row_by_row
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points of the original space that have these scores and no residual.
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.decomposition import PCA as _ScikitPCA
 
-from .._backends.dask.models import by_blocks, record_passes
 from .._core.fitting import fit_method
-from .._core.validation import check_blocks, check_matrix, is_dask, refuse_non_finite, result_dtype
+from .._core.storage import backend_for, record_passes, row_by_row
+from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes, narrowed_if_safe
 from ._solvers.axes import FULL_PRECISION, principal_axes
@@ -109,7 +109,7 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         self
         """
-        check: Any = check_blocks if is_dask(X) else check_matrix
+        check: Any = backend.checked if (backend := backend_for(X)) else check_matrix
         self._fit_checked(check(X, self, reset=True))
         return self
 
@@ -126,7 +126,7 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        if is_dask(X):
+        if backend_for(X):
             return self.fit(X).transform(X)
         checked = check_matrix(X, self, reset=True)
         self._fit_checked(checked)
@@ -160,7 +160,7 @@ class PCA(LinearModel, _ScikitPCA):
         self.n_samples_, self.n_components_ = n, len(axes.squares)
         record_passes(self, X)
 
-    @by_blocks
+    @row_by_row
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-density under the Gaussian of `mean_` and `get_covariance()`.
 

@@ -8,14 +8,14 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.dask.models import by_blocks
-from .._core.validation import check_matrix, is_dask, refuse_non_finite
+from .._core.storage import backend_for, row_by_row
+from .._core.validation import check_matrix, refuse_non_finite
 from ._inference.errors import summarise
 from ._inference.summary import Summary
 from ._loss import prediction
 from ._loss.output import linear_output
 from ._solvers.problem import Problem
-from ._targets import check_sample_weight, encode_known_targets, weigh
+from ._targets import check_sample_weight, encode_targets, weigh
 
 
 class LogisticClassifier:
@@ -27,6 +27,17 @@ class LogisticClassifier:
     def _strength(self) -> tuple[float, float]:
         """The C and l1_ratio that apply."""
         raise NotImplementedError
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Problem:
+        if backend := backend_for(X):
+            return backend.logistic_problem(self, X, y, sample_weight, reset)
+        X = check_matrix(X, self, reset=reset)
+        classes, rows = encode_targets(y, X.shape[0], type(self).__name__)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        rows, factors = weigh(rows, classes, weights, self.class_weight)
+        problem = Problem(self, X, rows)
+        problem.classes, problem.class_factors = classes, factors
+        return problem
 
     def _predict(self, X: Any, output: int, classes: Any = None) -> np.ndarray:
         try:
@@ -57,7 +68,7 @@ class LogisticClassifier:
             refuse_non_finite(X, type(self).__name__)
         return result
 
-    @by_blocks
+    @row_by_row
     def decision_function(self, X: Any) -> np.ndarray:
         """The score `X @ coef_.T + intercept_` of each row.
 
@@ -72,7 +83,7 @@ class LogisticClassifier:
         """
         return self._predict(X, prediction.SCORES)
 
-    @by_blocks
+    @row_by_row
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row.
 
@@ -86,7 +97,7 @@ class LogisticClassifier:
         """
         return self._predict(X, prediction.LABELS)
 
-    @by_blocks
+    @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`.
 
@@ -100,7 +111,7 @@ class LogisticClassifier:
         """
         return self._predict(X, prediction.PROBABILITIES)
 
-    @by_blocks
+    @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of each class's probability, finite however small that is.
 
@@ -115,11 +126,9 @@ class LogisticClassifier:
         return self._predict(X, prediction.LOG_PROBABILITIES)
 
     def _accuracy(self, X: Any, y: Any, sample_weight: Any) -> float:
-        if is_dask(X):
-            from .._backends.dask.logistic import block_accuracy
-
+        if backend := backend_for(X):
             check_is_fitted(self, "coef_")
-            return block_accuracy(self, X, y, sample_weight)
+            return backend.accuracy(self, X, y, sample_weight)
         predicted = self.predict(X)
         truth = np.asarray(y) if isinstance(getattr(y, "dtype", None), np.dtype) else None
         if truth is not None and truth.shape == predicted.shape:
@@ -160,11 +169,12 @@ class LogisticClassifier:
                 "coefficients are zero, so the usual errors and p-values would be too optimistic. "
                 "Refit the chosen columns with C=np.inf on other data."
             )
-        X = check_matrix(X, self)
-        rows = encode_known_targets(y, X.shape[0], self.classes_)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        rows = weigh(rows, self.classes_, weights, self.class_weight)
-        return summarise(self, Problem(self, X, rows), rows, weights, C)
+        problem = self._problem(X, y, sample_weight, reset=False)
+        if problem.classes.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"y has the classes {problem.classes}, but the model was fitted to {self.classes_}."
+            )
+        return summarise(self, problem, C, sample_weight is not None)
 
     def set_callbacks(self, *callbacks: Any) -> Self:
         """Attach scikit-learn's callbacks, which work with every solver.

@@ -10,16 +10,16 @@ from sklearn.callback import with_callbacks
 from sklearn.linear_model._logistic import LogisticRegression as ScikitLearnLogisticRegression
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from .._backends.dask.models import record_passes
 from .._core.fitting import fit_method
 from .._core.progress import SILENT, Progress
+from .._core.storage import record_passes
 from .._core.threads import limit_threads
-from .._core.validation import check_matrix, is_dask, result_dtype
+from .._core.validation import result_dtype
 from ._callbacks import Reporter
 from ._classifier import LogisticClassifier
 from ._solvers.objective import Status, Trace
 from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
-from ._targets import check_sample_weight, encode_targets, weigh
+from ._targets import check_sample_weight
 
 L1_RATIO_OF = {"l1": 1.0, "l2": 0.0}
 
@@ -150,23 +150,17 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         """
         self._warn_of_ignored_settings()
         with limit_threads(self.n_jobs):
-            if on_blocks := is_dask(X):
-                from .._backends.dask.logistic import BlockProblem
-
-                problem: Any = BlockProblem(self, X, y, sample_weight)
-                self.classes_, start, weights = problem.classes, problem.start, sample_weight
-            else:
-                X = check_matrix(X, self, reset=True)
-                self.classes_, rows = encode_targets(y, X.shape[0], type(self).__name__)
-                weights = check_sample_weight(sample_weight, X.shape[0])
-                rows = weigh(rows, self.classes_, weights, self.class_weight)
-                problem, start = Problem(self, X, rows), None
+            problem = self._problem(X, y, sample_weight, reset=True)
+            self.classes_, start = problem.classes, problem.start
             if self.warm_start and hasattr(self, "coef_"):
                 start = problem.start_from(self.coef_, self.intercept_)
             if self.verbose or hasattr(self, "_skl_callbacks"):
-                metadata = None if weights is None else {"sample_weight": weights}
-                y = y if on_blocks else self.classes_[rows.labels]
-                data = {"X": X, "y": y, "metadata": metadata}
+                data = {"X": X, "y": y, "metadata": None}
+                if (local := problem.solver.local) is not None:  # as checked, like scikit-learn's
+                    data |= {"X": problem.X, "y": self.classes_[local.rows.labels]}
+                    sample_weight = check_sample_weight(sample_weight, local.n_rows)
+                if sample_weight is not None:
+                    data["metadata"] = {"sample_weight": sample_weight}
                 status = self._solve_observed(problem, start, data)
             else:
                 with SILENT.phase("optimise"):

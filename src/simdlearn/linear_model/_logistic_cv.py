@@ -143,7 +143,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         y = self.classes_[rows.labels]
         weights = check_sample_weight(sample_weight, len(y))
         for_splitter, for_scorer = self._route(weights, params)
-        rows = weigh(rows, self.classes_, weights, self.class_weight)
+        rows, _ = weigh(rows, self.classes_, weights, self.class_weight)
         folds = list(check_cv(self.cv, y, classifier=True).split(X, y, **for_splitter))
         if not folds:
             raise ValueError("cv gave no folds. A generator of splits can be used only once.")

@@ -40,13 +40,6 @@ def number_labels(y: np.ndarray) -> tuple[np.ndarray, Rows]:
     return classes, Rows(labels, None, counts)
 
 
-def encode_known_targets(y: Any, n_rows: int, classes: np.ndarray) -> Rows:
-    found, rows = encode_targets(y, n_rows, "LogisticRegression")
-    if found.tolist() != classes.tolist():
-        raise ValueError(f"y has the classes {found}, but the model was fitted to {classes}.")
-    return rows
-
-
 def as_vector(y: Any, estimator_name: str) -> np.ndarray:
     if y is None:
         raise ValueError(
@@ -96,8 +89,11 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def weigh(rows: Rows, classes: np.ndarray, weights: np.ndarray | None, class_weight: Any) -> Rows:
-    """Give each row its sample weight times its class's weight."""
+def weigh(
+    rows: Rows, classes: np.ndarray, weights: np.ndarray | None, class_weight: Any
+) -> tuple[Rows, Any]:
+    """Give each row its sample weight times its class's factor. Return those too, or None."""
+    factors = None
     if weights is not None:
         rows = rows.reweighted(weights)
     if class_weight is not None:
@@ -112,4 +108,4 @@ def weigh(rows: Rows, classes: np.ndarray, weights: np.ndarray | None, class_wei
         rows = Rows(rows.labels, by_row if weights is None else by_row * weights, totals * factors)
     if rows.weights is not None and not rows.class_totals.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    return rows
+    return rows, factors

@@ -1,7 +1,6 @@
 """t-SNE. docs/tsne.md explains the method.
 
-A fit runs through neighbors/, affinity, initial, then the optimizer, which follows a schedule and
-asks forces for the gradient: pair_forces for attraction, and quadtree or mesh for repulsion.
+A fit runs through _search/, _affinity and _embedding/, which asks _forces/ for its gradients.
 """
 
 from ._trustworthiness import trustworthiness

@@ -12,11 +12,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from .._backends.dask.models import computed, map_blocks
 from .._core.fitting import check_parameters, fit_method
 from .._core.progress import Progress
+from .._core.storage import backend_for
 from .._core.threads import limit_threads, serial_blas
-from .._core.validation import check_matrix, is_dask
+from .._core.validation import check_matrix
 from ._embedding.optimizer import Optimizer, Stopping
 from ._embedding.problem import Problem, Settings
 from ._embedding.schedule import automatic_schedule, classic_schedule
@@ -183,15 +183,20 @@ class TSNE(manifold.TSNE):
                 "transform needs the training rows, which this model's pickle left out. Set "
                 "store_rows=True before pickling it, if whoever gets the pickle may see them."
             )
-        if is_dask(X):
-            return map_blocks(self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32))
+        if backend := backend_for(X):
+            return backend.map_rows(
+                self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32)
+            )
         X = check_matrix(X, self)
         with limit_threads(self.n_jobs), serial_blas:
             return place_rows(self, X)
 
     def _fit_each(self, models: list[Self], given: Any) -> None:
         advice = "Fit a sample, as in fit(X[::1000]); transform(X) then places all rows, lazily."
-        X = computed(given, models[0], advice)
+        if backend := backend_for(given):
+            X = backend.gathered(given, models[0], True, advice)
+        else:
+            X = check_matrix(given, models[0], reset=True)
         scales = [model._checked_perplexities(X.shape[0]) for model in models]
         start = self._checked_start(X.shape[0])
         settings = Settings(

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from simdlearn import PCA, TSNE, LogisticRegression
+from simdlearn._backends.dask.row_blocks import RowBlocks
 from simdlearn._core import runtime
 from simdlearn._core.threads import blas_libraries
-from simdlearn._core.validation import check_blocks
 
 WORKER_BYTES = 500_000_000
 
@@ -88,7 +88,7 @@ def test_a_task_uses_one_thread():
         return max(runtime.thread_count(), *(lib.get_num_threads() for lib in blas_libraries()), 1)
 
     with dask.config.set(scheduler="threads"):
-        assert check_blocks(da.ones((8, 2), chunks=2)).reduce(threads, max) == 1
+        assert RowBlocks(da.ones((8, 2), chunks=2)).reduce(threads, max) == 1
 
 
 def test_data_on_disk_of_four_times_a_workers_memory(client, labelled, tmp_path):

@@ -267,3 +267,17 @@ def test_bad_input_leaves_the_model_as_it_was(labelled, cut):
         LogisticRegression().predict(blocks)
     with pytest.warns(DataConversionWarning):
         assert_optimal(model.fit(blocks, cut(y[:, None], 99)), X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_summary_stays_on_the_blocks(labelled, cut, monkeypatch, n_classes, class_weight):
+    monkeypatch.setattr("simdlearn._backends.dask.models.MAX_COMPUTED_BYTES", 0)
+    X, y = labelled(600, 4, n_classes)
+    counts = np.arange(600) % 3
+    model = LogisticRegression(C=np.inf, class_weight=class_weight).fit(X, y, counts)
+    found, expected = model.summary(cut(X, 170), cut(y, 90), counts), model.summary(X, y, counts)
+    np.testing.assert_allclose(found.std_err, expected.std_err)
+    assert (found.title, found.notes) == (expected.title, expected.notes)
+    with pytest.raises(ValueError, match="fitted to"):
+        model.summary(cut(X, 170), y + 1)

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from simdlearn import TSNE, IncrementalPCA, LogisticRegression, LogisticRegressionCV
-from simdlearn._core import validation
+from simdlearn import TSNE, IncrementalPCA, LogisticRegressionCV
+from simdlearn._backends.dask import models
 from simdlearn.manifold import trustworthiness
 
 
@@ -49,14 +49,12 @@ CALLS = {
         .fit(X, y)
         .coef_
     ),
-    "summary": lambda X, y: LogisticRegression().fit(np.eye(4), [0, 1, 0, 1]).summary(X, y).std_err,
     "IncrementalPCA": lambda X, y: IncrementalPCA().fit(X).components_,
     "partial_fit": lambda X, y: IncrementalPCA().partial_fit(X).components_,
     "trustworthiness": lambda X, y: trustworthiness(X, X[:, :2]),
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*(optimum|fitted to)")
 @pytest.mark.parametrize("name", CALLS)
 def test_the_rest_takes_small_collections_only(labelled, cut, huge, monkeypatch, name):
     X, y = labelled(200, 4)
@@ -64,6 +62,6 @@ def test_the_rest_takes_small_collections_only(labelled, cut, huge, monkeypatch,
     with pytest.raises(TypeError, match=r"X\.compute\(\)"):
         CALLS[name](huge[0], huge[0][:, 0])
     assert not huge[1]
-    monkeypatch.setattr(validation, "MAX_COMPUTED_BYTES", X.nbytes - 1)
+    monkeypatch.setattr(models, "MAX_COMPUTED_BYTES", X.nbytes - 1)
     with pytest.raises(TypeError, match=r"X\.compute\(\)"):
         CALLS[name](cut(X, 70, known=False), y)

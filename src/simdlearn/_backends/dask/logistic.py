@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.base import is_dask_collection
 from sklearn.utils.validation import column_or_1d
 
-from ..._core.validation import check_blocks, is_dask
 from ...linear_model._loss.loss import Rows, usual_shift
 from ...linear_model._loss.sampling import probe_rows
 from ...linear_model._solvers.objective import Status, Trace
@@ -21,7 +21,7 @@ from ...linear_model._targets import (
     weigh,
 )
 from .loss import BlockLoss, Recipe
-from .models import for_workers
+from .models import checked, for_workers
 from .row_blocks import RowBlocks
 from .survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey
 
@@ -40,17 +40,19 @@ class Findings(NamedTuple):
 
 
 class BlockProblem(Problem):
-    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any) -> None:
-        blocks = _labelled_blocks(model, X, y, sample_weight, reset=True)
+    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> None:
+        """Only a fit, which will `reset` the model, needs a start."""
+        blocks = _labelled_blocks(model, X, y, sample_weight, reset)
         findings = blocks.reduce(
             partial(survey, _label, blocks.n_blocks),
             Survey.merged,
-            partial(_conclude, for_workers(model)),
+            partial(_conclude, for_workers(model), reset),
         )
         super().__init__(model, blocks, findings)  # type: ignore[arg-type]
         self.classes, optimum = findings.survey.classes, findings.sample_optimum
+        self.class_factors = findings.class_factors
         self.start = None if optimum is None else self.start_from(*optimum)
-        if model.solver != "gd":
+        if reset and model.solver != "gd":
             Planner(self.loss).announce(0)
 
     def _make_loss(self, findings: Any, fit_intercept: bool, centre: bool) -> BlockLoss:
@@ -60,7 +62,7 @@ class BlockProblem(Problem):
         return BlockLoss(self.X, findings.survey, recipe)
 
 
-def block_accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     blocks = _labelled_blocks(model, X, y, sample_weight, reset=False)
     right, total = blocks.reduce(partial(_count_right, for_workers(model)), np.add)
     if not total:
@@ -75,15 +77,15 @@ def _count_right(model: Any, X: Any, y: Any, sample_weight: Any) -> np.ndarray:
 
 
 def _labelled_blocks(model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> RowBlocks:
-    if not is_dask(y):
+    if not is_dask_collection(y):
         y = as_vector(y, type(model).__name__)
     elif y.ndim != 1:
         column_or_1d(np.zeros((2, *y.shape[1:])) if y.ndim else 0, warn=True)
-    if not is_dask(sample_weight):
+    if not is_dask_collection(sample_weight):
         sample_weight = _plain(sample_weight)
     if np.ndim(sample_weight) > 1:
         check_sample_weight(np.zeros((1,) * sample_weight.ndim), 1)
-    return check_blocks(X, model, y, sample_weight, reset=reset)
+    return checked(X, model, reset, y, sample_weight)
 
 
 def _plain(weights: Any) -> Any:
@@ -96,15 +98,16 @@ def _label(y: Any, sample_weight: Any, n_rows: int) -> tuple[np.ndarray, Rows]:
     return classes, rows if weights is None else rows.reweighted(weights)
 
 
-def _conclude(model: Any, whole: Survey) -> Findings:
+def _conclude(model: Any, wants_start: bool, whole: Survey) -> Findings:
     classes, n_classes = whole.classes, len(whole.classes)
     if n_classes < 2:
         encode_targets(classes, n_classes, "")  # which explains the fault
     a_row_each = Rows(np.arange(n_classes), np.ones(n_classes), whole.class_totals)
-    factors: Any = weigh(a_row_each, classes, None, model.class_weight).weights
+    factors: Any = weigh(a_row_each, classes, None, model.class_weight)[0].weights
     X, rows = whole.sample(factors)
     probes = X[probe_rows(X.shape[0], rows.weights)]
-    return Findings(whole._replace(samples=[]), factors, probes, _sample_optimum(model, X, rows))
+    start = _sample_optimum(model, X, rows) if wants_start else None
+    return Findings(whole._replace(samples=[]), factors, probes, start)
 
 
 def _sample_optimum(model: Any, X: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray] | None:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from operator import add
+from operator import add, methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..._core.validation import stored_values
-from ..._matrix import as_matrix
-from ..._matrix.base import Matrix
-from ..._matrix.scatter import Scatter
+from ..._matrix import Matrix, as_matrix
 
 
 class BlockMatrix(Matrix):
@@ -20,26 +18,20 @@ class BlockMatrix(Matrix):
 
     @cached_property
     def n_stored(self) -> int | None:
-        return self.X.reduce(_count_stored, add) if self.X.is_sparse else None
+        return self.reduce(_count_stored, add) if self.X.is_sparse else None
+
+    def reduce(self, of_block: Callable[[Matrix], Any], merge: Callable) -> Any:
+        return self.X.reduce(partial(_of_view, of_block, self.shift, self.scale), merge)
 
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
-        return self.X.first(self._each(_guess_mean))
+        return self.X.first(partial(_of_view, methodcaller("guess_mean"), None, None))
 
     def power_sums(self, weights: np.ndarray | None = None) -> Any:
         assert weights is None
-        return self.X.reduce(self._each(_power_sums), _merge_power_sums)
-
-    def scatter(self, dtype: type = np.float64) -> Scatter:
-        return self.X.reduce(self._each(_scatter, dtype), Scatter.merged)
+        return self.reduce(methodcaller("power_sums"), _merge_power_sums)
 
     def normal_product(self, B: np.ndarray) -> np.ndarray:
-        return self.X.reduce(self._each(_normal_product, B), add)
-
-    def rotated_gram(self, B: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
-        return self.X.reduce(self._each(_rotated_gram, B, offset), add)
-
-    def _each(self, operation: Callable, *arguments: Any) -> Callable:
-        return partial(operation, (self.shift, self.scale), *arguments)
+        return self.reduce(partial(_normal_product, B), add)
 
     def _by_row(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("This operation takes or gives a value for each row of a Dask collection.")
@@ -47,29 +39,17 @@ class BlockMatrix(Matrix):
     product = gram = row_blocks = row_squares = _by_row
 
 
-def _count_stored(block: Any) -> int:
-    return stored_values(block).size
+def _of_view(of_block: Callable, shift: Any, scale: Any, block: Any) -> Any:
+    return of_block(as_matrix(block).view(shift, scale))
 
 
-def _guess_mean(view: tuple, block: Any) -> np.ndarray:
-    return as_matrix(block).guess_mean()
-
-
-def _power_sums(view: tuple, block: Any) -> Any:
-    return as_matrix(block).view(*view).power_sums()
+def _count_stored(block: Matrix) -> int:
+    return stored_values(block.X).size
 
 
 def _merge_power_sums(one: Any, other: Any) -> Any:
     return one[0] + other[0], one[1] + other[1], np.maximum(one[2], other[2])
 
 
-def _scatter(view: tuple, dtype: type, block: Any) -> Scatter:
-    return as_matrix(block).scatter(dtype)
-
-
-def _normal_product(view: tuple, B: np.ndarray, block: Any) -> np.ndarray:
-    return as_matrix(block).view(*view).normal_product(B)
-
-
-def _rotated_gram(view: tuple, B: np.ndarray, offset: Any, block: Any) -> np.ndarray:
-    return as_matrix(block).view(*view).conditioned.rotated_gram(B, offset)
+def _normal_product(B: np.ndarray, block: Matrix) -> np.ndarray:
+    return block.normal_product(B)

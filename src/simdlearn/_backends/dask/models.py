@@ -2,33 +2,31 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import partial, wraps
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
 
-from ..._core.fitting import Method
 from ..._core.memory import require_memory
-from ..._core.validation import check_blocks, check_matrix, is_dask
+from ..._core.validation import check_matrix
+from .row_blocks import RowBlocks
 
 # Blocks are unnamed arrays, and a worker has nobody to report to.
 _LEFT_BEHIND = "feature_names_in_", "_skl_callbacks", "_parent_callback_ctx", "callback"
 # A computed collection is held as blocks, as their stack, and as its user's working copy.
 COPIES_OF_COMPUTED = 3
+# What cannot work on blocks computes a collection of up to this size, and refuses a larger.
+MAX_COMPUTED_BYTES = 2**28
 
 
-def by_blocks(method: Method) -> Method:
-    """Make a method that answers each row of X by itself give a lazy array for Dask input."""
-
-    @wraps(method)
-    def dispatch(self: Any, X: Any) -> Any:
-        return map_blocks(self, method, X) if is_dask(X) else method(self, X)
-
-    return cast(Method, dispatch)
+def checked(X: Any, estimator: Any, reset: bool, *companions: Any) -> RowBlocks:
+    blocks = RowBlocks(X, *companions)
+    check_matrix(blocks.example, estimator, reset=reset)
+    return blocks
 
 
-def map_blocks(model: Any, method: Callable, X: Any, like: np.ndarray | None = None) -> Any:
+def map_rows(model: Any, method: Callable, X: Any, like: np.ndarray | None = None) -> Any:
     """`method(model, block)`, lazily. Without `like`, a row of zeros shows what it returns."""
     config = getattr(model, "_sklearn_output_config", {})
     output = config.get("transform", get_config()["transform_output"])
@@ -37,7 +35,7 @@ def map_blocks(model: Any, method: Callable, X: Any, like: np.ndarray | None = N
             f"A {output} frame would bring all of a Dask result into this process. Call "
             "set_output(transform='default'), and then dask.dataframe.from_dask_array."
         )
-    blocks = check_blocks(X)
+    blocks = RowBlocks(X)
     if like is None:
         like = method(model, blocks.example)
     else:
@@ -56,19 +54,15 @@ def for_workers(model: Any) -> Any:
     return model
 
 
-def record_passes(model: Any, X: Any) -> None:
-    """Set `n_passes_` after a fit to checked blocks, and remove it after any other."""
-    if hasattr(X, "n_passes"):
-        model.n_passes_ = X.n_passes
-    else:
-        vars(model).pop("n_passes_", None)
-
-
-def computed(X: Any, estimator: Any, instead: str) -> Any:
-    """As `check_matrix` in a fit, for an estimator that computes any Dask input that fits."""
-    if not is_dask(X):
-        return check_matrix(X, estimator, reset=True)
-    blocks = check_blocks(X, estimator, reset=True)
-    job = f"{type(estimator).__name__} fits in one process, where this Dask collection"
-    require_memory(COPIES_OF_COMPUTED * blocks.nbytes, job, instead)
+def gathered(X: Any, estimator: Any, reset: bool, advice: str | None = None) -> Any:
+    blocks = checked(X, estimator, reset)
+    if advice is not None:
+        job = f"{type(estimator).__name__} fits in one process, where this Dask collection"
+        require_memory(COPIES_OF_COMPUTED * blocks.nbytes, job, advice)
+    elif blocks.nbytes > MAX_COMPUTED_BYTES:
+        raise TypeError(
+            f"This method does not work on Dask blocks, and X holds {blocks.nbytes / 1e9:,.1f} GB. "
+            "Pass X.compute() if that fits in memory, or else a sample. LogisticRegression and "
+            "PCA fit Dask collections of any size."
+        )
     return check_matrix(blocks.gather())

@@ -1,18 +1,16 @@
-"""Dask collections as blocks of whole rows: reduced to something small, or mapped lazily.
-
-Nothing imports this module, or Dask, until a Dask collection turns up.
-"""
+"""Dask collections as blocks of whole rows: reduced to something small, or mapped lazily."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from functools import reduce as fold
 from operator import add, getitem
+from types import FunctionType
 from typing import Any
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from dask.base import get_scheduler
+from dask.base import get_scheduler, is_dask_collection
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
@@ -20,7 +18,8 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from ..._core.threads import limit_threads, serial_blas
-from ..._core.validation import check_matrix, is_dask, stored_values
+from ..._core.validation import check_matrix, stored_values
+from .matrix import BlockMatrix
 
 # Results that one task merges. More makes the tree shallower, and that task hold more at once.
 FAN_IN = 8
@@ -52,15 +51,15 @@ class RowBlocks:
         self.dtype = check_matrix(self.example).dtype
         self.n_columns = self.example.shape[1]
         lazy = [self._spread(part) if np.ndim(part) else part for part in companions]
-        self._graph, (self._keys, *keys) = _graph_and_keys([X, *filter(is_dask, lazy)])
+        self._graph, (self._keys, *keys) = _graph_and_keys([X, *filter(is_dask_collection, lazy)])
         self._companions: list[tuple] = [
-            (part, keys.pop(0) if is_dask(part) else None) for part in lazy
+            (part, keys.pop(0) if is_dask_collection(part) else None) for part in lazy
         ]
         self._pair_rows(measure=False)
 
     def _spread(self, vector: Any) -> Any:
         """Send a vector in memory to the workers once, and not with every pass."""
-        if is_dask(vector):
+        if is_dask_collection(vector):
             return vector
         lengths = _known_lengths(self.X)
         chunks = -(-len(vector) // self.X.npartitions) or 1
@@ -116,6 +115,9 @@ class RowBlocks:
         if not n_rows:
             raise _no_rows()
         return n_rows, self.n_columns
+
+    def as_matrix(self) -> BlockMatrix:
+        return BlockMatrix(self)
 
     def reduce(self, function: Callable, merge: Callable, finish: Callable | None = None) -> Any:
         """Merge `function(block, *companions)` over the blocks, in a fixed tree and so repeatably.
@@ -180,9 +182,12 @@ class RowBlocks:
 
     def _block_tasks(self, function: Callable, run: Callable, *more: Any, axes: int = 1) -> list:
         """A task for each block, after the one that holds `function`, if it is large."""
-        held = getattr(function, "args", ())
+        parts = _unwrapped(function)
+        held = [part for part in parts if not isinstance(part, FunctionType)]
         # Dask learns how long tasks of one name take, and then stops moving blocks to idle workers.
-        name = _new_name(getattr(function, "func", function).__name__.strip("_"))
+        name = _new_name(
+            "-".join(f.__name__.strip("_") for f in parts if isinstance(f, FunctionType))
+        )
         shared = []
         if sizeof([getattr(part, "__dict__", part) for part in held]) > SHARED_BYTES:
             shared.append(DataNode(_new_name("arguments"), function))
@@ -202,6 +207,13 @@ def stack_rows(blocks: list) -> Any:
     if any(map(sparse.issparse, blocks)):
         return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
     return np.concatenate(blocks)
+
+
+def _unwrapped(function: Any) -> list:
+    """The functions and arguments inside nested partials."""
+    if not isinstance(function, partial):
+        return [function]
+    return [function.func, *(part for argument in function.args for part in _unwrapped(argument))]
 
 
 def _new_name(job: str) -> str:

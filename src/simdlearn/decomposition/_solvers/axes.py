@@ -16,7 +16,14 @@ from ..._linalg.krylov import leading_eigenpairs, orthonormal_extension, staged_
 from ..._linalg.residuals import DIRECT_RANGE, Pairs, deflated, n_proved, orthonormalised
 from ..._linalg.symmetric import SMALL
 from ..._matrix import Matrix, Moments, NotFiniteError, affine_map, as_matrix
-from ..._matrix.scatter import Scatter, centred, centred_rows, common_scale, row_scatter
+from ..._matrix.scatter import (
+    Scatter,
+    centred,
+    centred_rows,
+    column_scatter,
+    common_scale,
+    row_scatter,
+)
 from . import routes
 from .factor import graded_svd, scatter_factor
 from .gram import Request, solve_gram
@@ -95,7 +102,9 @@ def _from_gram(
     X: Matrix, moments: Moments | None, request: Request, dtype: type
 ) -> tuple[Scatter, Solution | None]:
     with SILENT.phase("Gram matrix"):
-        scatter = row_scatter(X, moments, dtype) if request.wide and moments else X.scatter(dtype)
+        scatter = (
+            row_scatter(X, moments, dtype) if request.wide and moments else column_scatter(X, dtype)
+        )
     mean = scatter.mean
     Z = centred(X, mean, scatter.scale)
     with SILENT.phase("eigenvectors"):

@@ -10,7 +10,7 @@ from ..._linalg.dimension import Wanted
 from ..._linalg.residuals import Pairs, above_rounding, deflated, n_proved, orthonormalised
 from ..._linalg.symmetric import descending_eigh, matmul
 from ..._matrix import DenseMatrix, Matrix
-from ..._matrix.scatter import FLOAT64_ROUNDING, Scatter, centred
+from ..._matrix.scatter import FLOAT64_ROUNDING, Scatter, centred, rotated_gram
 
 # The relative error that a Gram matrix's rounding may give to any variance of its factor.
 FACTOR_TOLERANCE = 1e-8
@@ -57,7 +57,7 @@ def scatter_factor(scatter: Scatter, X: Matrix) -> np.ndarray:
         missed = matmul(whitener.T, images)
         F[:, open_] += missed
         remainders -= matmul(whitener, missed)
-        G = Z.conditioned.rotated_gram(remainders, -drift @ remainders)
+        G = rotated_gram(Z, remainders, -drift @ remainders)
         noise = FLOAT64_ROUNDING * G.diagonal()
 
 

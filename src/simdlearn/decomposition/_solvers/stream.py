@@ -12,7 +12,7 @@ from scipy import sparse
 from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._matrix import DenseMatrix, Moments, as_matrix
-from ..._matrix.scatter import centred_rows
+from ..._matrix.scatter import centred_rows, column_scatter
 from .axes import FULL_PRECISION, Axes, principal_axes
 from .factor import pivoted_cholesky, scatter_factor
 from .routes import FACTOR_COPIES
@@ -141,7 +141,7 @@ def _factor_of(X: Any) -> Factor:
         rows, offset = centred_rows(X, mean)
         return Factor(n, mean, offset, rows)
     with serial_blas:
-        scatter = matrix.scatter().recentred()
+        scatter = column_scatter(matrix).recentred()
         rows = scatter_factor(scatter, matrix) / scatter.scale
     return Factor(n, scatter.origin, scatter.offset, rows)
 

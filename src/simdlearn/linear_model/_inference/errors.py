@@ -1,7 +1,9 @@
 """Standard errors from the Hessian at the fit, and the reasons why some may not exist."""
 
 import warnings
+from functools import partial
 from itertools import combinations_with_replacement
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,8 @@ from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._core.validation import refuse_non_finite
 from ..._matrix import NotFiniteError
-from .._loss.loss import LocalLoss, Rows
+from .._loss.scored_rows import ScoredRows
 from .._solvers.problem import Problem
-from .._solvers.quasi_newton.curvature import reciprocal
 from .summary import Summary
 
 # An eigenvalue of a unit-diagonal Hessian below this is rounding error.
@@ -45,20 +46,10 @@ class _Contrasts:
         coef.ravel()[-self.size :] = contrasts
         return coef
 
-    def gradient_covariance(self, contrasts: np.ndarray, squared_weights: np.ndarray) -> np.ndarray:
+    def gradient_covariance(self, contrasts: np.ndarray, class_factors: np.ndarray) -> np.ndarray:
         """The filling of the sandwich: the rows' squared gradients, and the prior's precision."""
-        assert isinstance(self.loss, LocalLoss)
-        rows, size = self.loss.scored(self._coef(contrasts)), self.loss.n_terms
-        errors = rows.errors[-self.n_contrasts :]
-        blocks = np.zeros((len(errors), size, len(errors), size))
-        for k, other in combinations_with_replacement(range(len(errors)), 2):
-            products = squared_weights * errors[k] * errors[other]
-            for sign in 1, -1:  # a Gram matrix takes no negative weights
-                picks = np.flatnonzero(sign * products > 0)
-                part = rows.gram(picks, sign * products[picks], np.empty((size, size)))
-                blocks[k, :, other] += sign * part
-            blocks[other, :, k] = blocks[k, :, other]
-        return blocks.reshape(self.size, self.size) + self.prior
+        of_block = partial(_squared_gradients, class_factors)
+        return self.loss.reduce(self._coef(contrasts), of_block, add) + self.prior
 
     def derivatives(self, contrasts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The cross-entropy, and the objective's gradient and Hessian."""
@@ -83,6 +74,21 @@ class _Contrasts:
         return (self.reported(directions) ** 2).sum(axis=1)
 
 
+def _squared_gradients(class_factors: np.ndarray, rows: ScoredRows) -> np.ndarray:
+    """A row that stands for f others, each weighted by c, adds f c^2 times its outer product."""
+    weights = class_factors[rows.labels] * (1 if rows.weights is None else rows.weights)
+    errors, size = rows.errors[1:] if len(rows.errors) > 1 else rows.errors, rows.n_terms
+    blocks = np.zeros((len(errors), size, len(errors), size))
+    for k, other in combinations_with_replacement(range(len(errors)), 2):
+        products = weights * errors[k] * errors[other]
+        for sign in 1, -1:  # a Gram matrix takes no negative weights
+            picks = np.flatnonzero(sign * products > 0)
+            part = rows.gram(picks, sign * products[picks], np.empty((size, size)))
+            blocks[k, :, other] += sign * part
+        blocks[other, :, k] = blocks[k, :, other]
+    return blocks.reshape(len(errors) * size, -1)
+
+
 def _unit_directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """D with D D' the inverse, and which of its columns stand for a null direction."""
     scale = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1) ** -0.5
@@ -92,7 +98,7 @@ def _unit_directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _standard_errors(
-    model: _Contrasts, fit: np.ndarray, names: list[str], squared_weights: np.ndarray | None
+    model: _Contrasts, fit: np.ndarray, names: list[str], class_factors: np.ndarray | None
 ) -> tuple[Any, ...]:
     """The errors, the cross-entropy, and a description of each trouble."""
 
@@ -139,17 +145,14 @@ def _standard_errors(
             f"Linearly dependent columns: {listed(dependent)}. Their separate effects cannot be "
             "told apart, so they have no standard error. Drop the redundant ones."
         )
-    if squared_weights is not None:
-        spread = directions.T @ model.gradient_covariance(fit, squared_weights) @ directions
+    if class_factors is not None:
+        spread = directions.T @ model.gradient_covariance(fit, class_factors) @ directions
         reported = model.reported(directions[:, ~null])
         errors = np.sqrt(np.vecdot(reported @ spread[~null][:, ~null], reported))
     return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
 
 
-def summarise(
-    estimator: Any, problem: Problem, rows: Rows, counts: np.ndarray | None, C: float
-) -> Summary:
-    """`counts` are the sample weights, and `rows` has the class weights too."""
+def summarise(estimator: Any, problem: Problem, C: float, weighted: bool) -> Summary:
     loss, classes = problem.loss, estimator.classes_
     size = loss.n_scores * loss.n_terms
     require_memory(64 * size**2, f"A summary of {size:,} coefficients", "Use fewer features.")
@@ -160,13 +163,10 @@ def summarise(
 
     model = _Contrasts(problem, problem.penalty(C, 0).l2)
     fit = model.of(problem.start_from(estimator.coef_, estimator.intercept_))
-    squared_weights = None
-    if estimator.class_weight is not None and rows.weights is not None:
-        # A row that stands for f others, each weighted by c, adds f c^2 times its variance.
-        squared_weights = rows.weights**2 * (1 if counts is None else reciprocal(counts))
+    class_factors = None if estimator.class_weight is None else problem.class_factors
     try:
         with serial_blas:
-            errors, cross_entropy, troubles = _standard_errors(model, fit, names, squared_weights)
+            errors, cross_entropy, troubles = _standard_errors(model, fit, names, class_factors)
     except NotFiniteError:
         refuse_non_finite(problem.X, type(estimator).__name__)
     for trouble in troubles:
@@ -179,9 +179,9 @@ def summarise(
             "intervals describe the approximate posterior under a normal prior of variance C, so "
             "p_value is not a classical test. For that, fit with C=np.inf."
         )
-    if counts is not None and (counts != 1).any():
+    if weighted:
         notes.append("Sample weights count as repeated rows, so their scale affects the errors.")
-    if squared_weights is not None:
+    if class_factors is not None:
         notes.append("Class weights are not counts, so the errors are the sandwich estimator's.")
     compared = f"class {classes[1]}" if loss.n_scores == 1 else "each class"
     title = (

@@ -35,6 +35,11 @@ class Problem:
     The solver's intercept belongs to the shifted data; `attributes` and `start_from` convert.
     """
 
+    # For the estimator, from whoever makes the problem.
+    classes: np.ndarray
+    class_factors: np.ndarray  # on the rows' weights, if there is a `class_weight`
+    start: np.ndarray | None = None
+
     def __init__(self, settings: Any, X: Any, rows: Rows, path: bool = False) -> None:
         self.settings, self.X, self.goal = settings, X, Goal.of(settings.tol)
         self.total_weight = sum(rows.class_totals.tolist())
