@@ -1,11 +1,10 @@
 import pytest
 
 from simdlearn._core.threads import serial_blas
-from simdlearn.linear_model._solvers import proof as _proof
-from simdlearn.linear_model._solvers import routes as _solve
-from simdlearn.linear_model._solvers.dual import ascent as _dual
-from simdlearn.linear_model._solvers.quasi_newton import planner as _planner
-from simdlearn.linear_model._solvers.quasi_newton import working_set as _working_set
+from simdlearn.linear_model._solvers import certifier
+from simdlearn.linear_model._solvers import routes as choice
+from simdlearn.linear_model._solvers.dual import ascent
+from simdlearn.linear_model._solvers.quasi_newton import planner, working_set
 
 
 @pytest.fixture(autouse=True)
@@ -30,19 +29,19 @@ def routes(monkeypatch):
 
         monkeypatch.setattr(owner, attribute, watched)
 
-    def curvature(_, planner, *arguments):
-        plan = planner.plan
+    def curvature(_, builder, *arguments):
+        plan = builder.plan
         return "diagonal" if not plan.n_rows else "Hessian" if plan.coupled else "blocks"
 
-    watch(_solve, "SmallNewton", lambda *_: "small")
-    watch(_solve, "RowSpace", lambda *_: "wide")
-    watch(_solve, "_sample_optimum", lambda start, *_: start is not None and "sample")
+    watch(choice, "SmallNewton", lambda *_: "small")
+    watch(choice, "RowSpace", lambda *_: "wide")
+    watch(choice, "_sample_optimum", lambda start, *_: start is not None and "sample")
     watch(
-        _solve, "pursue", lambda _, planner, *rest: "stack" if planner.loss.stacked else "general"
+        _solve, "pursue", lambda _, builder, *rest: "stack" if builder.loss.stacked else "general"
     )
-    watch(_dual, "_Ascent", lambda *_: "dual")
-    watch(_planner.Planner, "build", curvature)
-    watch(_planner.SturdyPlanner, "build", lambda *_: "sturdy")
-    watch(_proof, "_tilt_by_root", lambda *_: "root")
-    watch(_working_set, "_likely_features", lambda *_: "working set")
+    watch(ascent, "_Ascent", lambda *_: "dual")
+    watch(planner.Planner, "build", curvature)
+    watch(planner.SturdyPlanner, "build", lambda *_: "sturdy")
+    watch(certifier, "_tilt_by_root", lambda *_: "root")
+    watch(working_set, "_likely_features", lambda *_: "working set")
     return taken

@@ -56,7 +56,9 @@ def test_the_bound_holds_away_from_the_optimum(seed, n_classes, l1_ratio, C, dis
     prover.observe(progress)
     with np.errstate(all="ignore"):
         bound = (
-            prover.plain_gap(progress.point) if way == "plain" else prover.attempt(progress, True)
+            prover.certifier.plain_gap(progress.point)
+            if way == "plain"
+            else prover.attempt(progress, True)
         )
     gap = true_gap(model, X, y)
     assert gap <= bound

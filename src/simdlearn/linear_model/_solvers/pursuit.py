@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .certifier import SATURATED
 from .objective import (
     BOUND_MARGIN,
     ROUNDING,
@@ -15,7 +16,7 @@ from .objective import (
     Status,
     Trace,
 )
-from .proof import SATURATED, Prover
+from .proof import Prover
 from .quasi_newton.descent import descend
 from .quasi_newton.planner import Planner, SturdyPlanner, largest_model
 from .quasi_newton.working_set import descend_on_working_sets
@@ -94,9 +95,9 @@ class _Pursuit:
         self.gap = prover.attempt(progress, at_any_price)
         # Near an infimum the bound holds too, but only by way of a singular Hessian.
         proved = self.gap <= self.goal.acceptable
-        suspect = self.unpenalised and prover.met_dependence
+        suspect = self.unpenalised and prover.certifier.met_dependence
         settled = proved or progress.estimate < SATURATED
-        if suspect and settled and prover.finds_separation(progress.point):
+        if suspect and settled and prover.certifier.finds_separation(progress.point):
             return Status.SEPARATED
         return Status.CONVERGED if self.gap <= self.goal.allowed else None
 

@@ -5,6 +5,7 @@ import numpy as np
 from ..._core.threads import serial_blas
 from ..._matrix import NotFiniteError
 from .._loss.loss import LocalLoss, LogisticLoss
+from .certifier import Certifier
 from .dual.ascent import Variant, dual_ascents, suits_dual_ascent
 from .objective import (
     ROUNDING,
@@ -17,7 +18,6 @@ from .objective import (
     evaluate,
     null_intercepts,
 )
-from .proof import Prover
 from .pursuit import pursue
 from .quasi_newton.planner import Planner, hessian_room
 from .small_newton import MAX_UNKNOWNS, SmallNewton
@@ -118,7 +118,7 @@ class Solver:
             rough = Goal(closer * goal.aim, np.inf)
             inner, status, _ = solver.minimise(reduced, inner, rough, trace.through(space.expand))
             point = evaluate(loss, penalty, space.expand(inner), True)
-            if (gap := Prover(loss, penalty, goal.allowed).plain_gap(point)) <= goal.allowed:
+            if (gap := Certifier(loss, penalty, goal.allowed).plain_gap(point)) <= goal.allowed:
                 return point.coef, gap
             if status is not Status.CONVERGED:
                 break

@@ -31,7 +31,7 @@ RELAXATION, ANCHORED_RELAXATION = 1.6, 1.25
 # Stiff rows are settled this often: never if an epoch shrinks the gap to the brisk share, and at
 # once if it shrinks no further than the slow one.
 SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
-# A free intercept is a column of constants under an anchor alone (see `_dual_scaling`). This is its
+# A free intercept is a column of constants under an anchor alone (see `scaling`). This is its
 # reach: more couples the rows, and less slows it. It is kept between these for each row.
 BIAS_REACH, BIAS_REACH_PER_ROW = 110, (0.006, 0.05)
 # A proof is tried once the epochs' own measure of the gap is this share of what is allowed.

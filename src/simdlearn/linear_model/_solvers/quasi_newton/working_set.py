@@ -31,9 +31,8 @@ def descend_on_working_sets(
     working = np.zeros(p, bool)
     steps: Iterator[Progress] | None = None
     remaining, work = 1.0, 0.0  # the gap within the working set, and the work on earlier sets
-    flatness = reciprocal(
-        point.sums.second_moment + penalty.l2
-    )  # at the start, which is close enough
+    # The curvature at the start is near enough for ranking the features.
+    flatness = reciprocal(point.sums.second_moment + penalty.l2)
     while p > 4 * MIN_NEWCOMERS:
         gains = (least_gradient(point, penalty) ** 2 * flatness)[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
