@@ -37,7 +37,7 @@ def routes(monkeypatch):
     watch(choice, "RowSpace", lambda *_: "wide")
     watch(choice, "_sample_optimum", lambda start, *_: start is not None and "sample")
     watch(
-        _solve, "pursue", lambda _, builder, *rest: "stack" if builder.loss.stacked else "general"
+        choice, "pursue", lambda _, builder, *rest: "stack" if builder.loss.stacked else "general"
     )
     watch(ascent, "_Ascent", lambda *_: "dual")
     watch(planner.Planner, "build", curvature)

@@ -89,8 +89,11 @@ def true_gap(model, X, y, weights=None):
     W = np.column_stack([model.coef_, model.intercept_]).astype(np.longdouble)
     W[:, p] += W[:, :p] @ centre
 
-    def objective(W):
-        return cross_entropy(Z, y, weights, W) + (l1 * abs(W) + l2 * W**2 / 2).sum()
+    scores = Z @ W.T  # both ends share its rounding, so that only their difference counts
+
+    def objective(V):
+        own = log_probabilities(scores + Z @ (V - W).T)[np.arange(n), y]
+        return (l1 * abs(V) + l2 * V**2 / 2).sum() - (weights * own).sum()
 
     reached, plain, start = objective(W), Z.astype(float), W.astype(float)
     if ratio:

@@ -186,6 +186,33 @@ def test_partial_separation_warns(n_rows, n_classes, coding):
     assert_proved(model.fit(mixed, y), mixed, y)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_redundant_columns_without_a_penalty_need_no_root(routes, storage, n_classes):
+    X, y = make_data(6000, 2, n_classes)
+    X = np.column_stack([X, X[:, 0], 0 * y, np.eye(40)[np.arange(6000) % 40]])
+    assert_proved(LogisticRegression(C=np.inf).fit(storage(X), y), X, y)
+    assert not routes & {"root", "sturdy"}
+
+
+def test_well_predicted_rows_of_both_classes_are_no_separation():
+    X, y = make_data(2000, 1, signal=0)
+    X[:, 0] += 4 * y - 2
+    rows = np.r_[np.flatnonzero(y)[:2], np.flatnonzero(y == 0)[:2]]
+    X[rows] = 7 * np.sign(y[rows, None] - 0.5)
+    X = np.column_stack([X, np.isin(np.arange(2000), rows)])
+    assert_proved(LogisticRegression(C=np.inf).fit(X, y), X, y)
+
+
+def test_a_timestamp_beside_more_text_than_any_hessian_could_hold(routes):
+    X, y = make_text(500, 30_000, words=60)
+    stamps = 1.7e18 + 1e16 * np.random.default_rng(0).normal(size=(500, 1))
+    stamps[::50] = 0
+    model = LogisticRegression().fit(sparse.hstack([X, stamps], "csr"), y)
+    assert model.optimality_gap_ <= 1e-6
+    assert "sturdy" not in routes
+
+
 def test_a_class_without_weight_does_not_spoil_the_proof():
     X, y = make_data(3000, 40, 4)
     for C in 1, np.inf:

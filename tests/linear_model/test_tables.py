@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from simdlearn import LogisticRegression
@@ -49,3 +50,8 @@ def test_the_bound_holds_and_is_small(table_seed):
         assert model.optimality_gap_ == np.inf
     else:
         assert true_gap(model, table.values, y, weights) <= model.optimality_gap_ <= 1e-6
+
+
+@pytest.mark.parametrize("seed", [387, 830, 894, 3170, 6130, 7400])
+def test_tables_that_are_hard_to_prove(seed):
+    test_the_bound_holds_and_is_small(seed)

@@ -57,6 +57,7 @@ class BlockLoss(LogisticLoss):
         self.n_terms = self.n_features + self.fit_intercept
         # Each block makes a whole Hessian, so it is a block's size that must limit that of one.
         self.n_stored = survey.n_stored // blocks.n_blocks + 1
+        self._last: tuple[np.ndarray, Evaluation] | None = None
         self._expected: tuple[int, bool] | None = None
         self._made: tuple[np.ndarray, tuple[int, bool], np.ndarray] | None = None
 
@@ -65,13 +66,16 @@ class BlockLoss(LogisticLoss):
         self._expected = (max(n_rows, cheap_rows), coupled) if n_rows else None
 
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        if self._last and self._last[0] is coef and not moments:
+            return self._last[1]
         plan = self._expected if moments else None
         share = plan and (plan[0] / self.n_rows, plan[1])
         self._made = None
         sums = self.blocks.reduce(partial(_evaluate, self.recipe, coef, moments, share), _add)
         if plan:
             self._made = coef, plan, sums.pop()
-        return Evaluation(*sums)
+        self._last = coef, Evaluation(*sums)
+        return self._last[1]
 
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
         made = self._made

@@ -5,11 +5,13 @@ Under a positive `fade`, a curvature x counts as x min(1, x / fade) and nothing 
 that a sample leaves out. The result is then a minorant: it nowhere exceeds the true Hessian.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import qr
 
 from ..._matrix import as_matrix
@@ -44,8 +46,15 @@ class ScoredRows(NamedTuple):
             return self
         return self._replace(X=take_columns(self.X, features), shift=self.shift[features])
 
+    def terms(self, picks: np.ndarray) -> Any:
+        """These rows of Z: shifted, and with a 1 for the intercept. Sparse if X is."""
+        X, ones = self.X[picks], np.ones((len(picks), int(self.fit_intercept)))
+        if isinstance(X, np.ndarray):
+            return np.hstack([X - self.shift, ones])
+        return sparse.csr_array(sparse.hstack([X, sparse.csr_array(ones)], "csr"))
+
     def gram(self, picks: np.ndarray | None, weights: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Z' diag(weights) Z for the picked rows, shifted and with a 1 for the intercept."""
+        """Z' diag(weights) Z for the picked rows."""
         p = self.X.shape[1]
         out[:] = 0
         if p and len(weights):
@@ -62,13 +71,17 @@ class ScoredRows(NamedTuple):
 
     def hessian(self, n_rows: int, fade: float = 0.0) -> np.ndarray:
         """From about `n_rows` rows for each pair, which keeps it positive semidefinite."""
+        return self.sum_over_pairs(partial(self.curvatures, n_rows=n_rows, fade=fade))
+
+    def sum_over_pairs(self, of_pair: Callable[[int, int], tuple[Any, np.ndarray]]) -> np.ndarray:
+        """The Hessian that has these rows and curvatures for each pair. A sigmoid's is (0, -1)."""
         K, size = len(self.errors), self.n_terms
         pair = np.empty((size, size))
         if K == 1:
-            return self.gram(*self.curvatures(0, -1, n_rows, fade), pair)
+            return self.gram(*of_pair(0, -1), pair)
         H = np.zeros((K, size, K, size))
         for k, other in combinations(range(K), 2):
-            self.gram(*self.curvatures(k, other, n_rows, fade), pair)
+            self.gram(*of_pair(k, other), pair)
             H[k, :, k] += pair
             H[other, :, other] += pair
             H[k, :, other] = H[other, :, k] = -pair
@@ -82,8 +95,8 @@ class ScoredRows(NamedTuple):
         np.fill_diagonal(ties, 0)
         return np.diag(ties.sum(axis=1)) - ties
 
-    def root(self, fade: float = 0.0, least: float = 0.0) -> np.ndarray:
-        """R with R'R = the Hessian of the curvatures above `least`.
+    def root(self, fade: float = 0.0) -> np.ndarray:
+        """R with R'R = the Hessian.
 
         It comes from the rows and not their products, so it resolves twice as many digits.
         """
@@ -91,11 +104,10 @@ class ScoredRows(NamedTuple):
 
         def weighted_blocks(k: int, other: int) -> Iterator[np.ndarray]:
             _, curvatures = self.curvatures(k, other, len(self.labels), fade)
-            rows = np.flatnonzero(curvatures > least)
+            rows = np.flatnonzero(curvatures)
             for part in np.array_split(rows, len(rows) // max(BLOCK_ITEMS // size, size) + 1):
-                Z = np.ones((len(part), size))
-                X = self.X[part]
-                Z[:, : X.shape[1]] = X - self.shift if isinstance(X, np.ndarray) else X.toarray()
+                Z = self.terms(part)
+                Z = Z if isinstance(Z, np.ndarray) else Z.toarray()
                 yield Z * np.sqrt(curvatures[part, None])
 
         def pair_roots() -> Iterator[np.ndarray]:

@@ -15,14 +15,13 @@ from .._loss.loss import Evaluation, LocalLoss, LogisticLoss
 from .._loss.scored_rows import ScoredRows
 from .bound import Certificate, fade_level, sum_rounding
 from .l1.active_set import minimise_dense_model
-from .objective import Penalty, Point, evaluate
+from .objective import ROUNDING, Penalty, Point, evaluate
 from .quasi_newton.curvature import Blocks
 from .quasi_newton.root_model import RootModel, hessian_root, pivots
+from .separation import is_separated, redundant_coefficients
 
-# A curvature below this share of the objective is too small to hold a coefficient in place.
-SATURATED = 1e-11
-# In counting directions, a unit column this near to the span of the others adds none.
-NULL_PIVOT = 1e-11
+# A row may be running off to infinity if its error is within this many times the gap.
+SATURATED = 30
 # An intercept that gives its class no probability at all.
 EXCLUDED = -1e300
 
@@ -42,6 +41,7 @@ class Certifier:
         self.free_intercept = penalty.frees_intercept(loss)
         # Of the last tilt: whether its Hessian may be singular, and its relative divergence.
         self.met_dependence, self.divergence = False, 0.0
+        self._redundant: np.ndarray | None = None
 
     def plain_gap(self, point: Point) -> float:
         """The bound that needs no Hessian of the features."""
@@ -57,17 +57,9 @@ class Certifier:
         coef = self._without_absent_classes(point.coef)
         return self._proved(point, coef, partial(self._tilted, tilt), tilt.omits_features)
 
-    def finds_separation(self, point: Point) -> bool:
-        """Whether some direction changes the scores of saturated rows and of no others. Without a
-        penalty, nothing stops the coefficients along it."""
-        loss, least = self.loss, SATURATED * point.value
-        if not loss.reduce(point.coef, partial(_count_saturated, least), add):
-            return False
-        # The rows of a class that has no weight are no reason to move its scores.
-        nowhere = self._without_absent_classes(np.zeros(point.coef.shape))
-        every, coef = np.arange(loss.n_features), self._without_absent_classes(point.coef)
-        held, possible = (pivots(hessian_root(loss, w, every, 0, least)) for w in (coef, nowhere))
-        return bool((held > NULL_PIVOT).sum() < (possible > NULL_PIVOT).sum())
+    def finds_separation(self, point: Point, estimate: float) -> bool:
+        coef = self._without_absent_classes(point.coef)
+        return is_separated(self.loss, coef, SATURATED * max(estimate, 1e-13) * point.value)
 
     def _without_absent_classes(self, coef: np.ndarray) -> np.ndarray:
         """A class without weight has its best intercept at minus infinity."""
@@ -135,6 +127,8 @@ class Certifier:
             return self.untilted(point).gap()
         penalty, fade = self.penalty.of_terms(terms), fade_level(point.value, self.allowed)
         own = point.coef[:, terms], point.gradient[:, terms]
+        if self.free_intercept:  # a class whose rows are all saturated has none to tilt
+            own[1][np.abs(own[1][:, -1]) <= ROUNDING * point.value, -1] = 0
         if tilt.by_root:
             root = hessian_root(loss, coef, tilt.features, fade)
             inner = _tilt_by_root(root, *own, point.value, penalty, loss.n_rows)
@@ -142,6 +136,13 @@ class Certifier:
         else:
             B = loss.reduce(coef, partial(_minorant, tilt, fade, score), add)
             inner, feasible = self._tilt_by_hessian(B, *own, point.value, penalty)
+            if self.met_dependence and self.penalty.vanishes() and not tilt.omits_features:
+                # Holding a redundant coefficient where it is leaves the minimum as it was.
+                if self._redundant is None:
+                    self._redundant = redundant_coefficients(loss, coef)
+                B, gradient = B.copy(), own[1].copy()
+                B[self._redundant] = B[:, self._redundant] = gradient.flat[self._redundant] = 0
+                inner, feasible = self._tilt_by_hessian(B, own[0], gradient, point.value, penalty)
         self.divergence = inner.divergence / point.value
         whole = self.untilted(point, inner.divergence)
         if tilt.omits_features:  # by the Cauchy-Schwarz inequality
@@ -164,7 +165,9 @@ class Certifier:
             if certificate.gap() < self.allowed / 2:
                 return certificate, feasible
         blocks = _factorised(B, coef.shape, penalty)
-        self.met_dependence = blocks.damped or not B.diagonal().all()
+        flat = B.diagonal() == 0
+        flat[[] if self._redundant is None else self._redundant] = False
+        self.met_dependence = blocks.damped or bool(flat.any())
         if penalty.l1 is None:
             step = -blocks.solve(gradient[None]).ravel()
         return tilted(not blocks.damped)
@@ -173,14 +176,6 @@ class Certifier:
 def _minorant(tilt: Tilt, fade: float, score: int | None, rows: ScoredRows) -> np.ndarray:
     rows = rows if score is None else rows.of_score(score)
     return rows.of_features(tilt.features).hessian(int(tilt.share * len(rows.labels)) + 1, fade)
-
-
-def _count_saturated(least: float, rows: ScoredRows) -> Any:
-    """Of rows with weight, those with a curvature that may be below `least`."""
-    weights = 1 if rows.weights is None else rows.weights
-    return np.count_nonzero(
-        (weights * np.abs(rows.errors).min(axis=0) ** 2 <= least) & (weights > 0)
-    )
 
 
 def _factorised(B: np.ndarray, shape: tuple[int, ...], penalty: Penalty) -> Blocks:
@@ -201,17 +196,19 @@ def _tilt_by_root(
     rounding, lengths = sum_rounding(n_rows), np.linalg.norm(R, axis=0)
     noise, l2 = rounding * value**0.5, np.tile(penalty.l2, len(coef))
     l1 = 0 * l2 if penalty.l1 is None else np.tile(penalty.l1, len(coef))
-    model = RootModel(R, l2, noise / 2)
+    model = RootModel(R, l2, noise / 2, for_steps=False)
     if penalty.l1 is None:
         _, y = model.minimise(gradient.ravel())
     else:
         _, y = model.minimise_with_l1(gradient.ravel(), coef.ravel(), l1)
     # What rounding in the gradient could hide along each valley, given its depth or the L1 term.
     # Columns that differ by no more than rounding count as equal, and so make no valley.
-    errors, depths = noise * lengths, pivots(R)
+    tilted = gradient + (y @ R).reshape(coef.shape)
+    errors = noise * lengths
+    movable = (coef != 0).ravel() | (np.abs(tilted).ravel() + errors >= l1)
+    depths = pivots(R * movable)
     risks = np.fmin(errors**2 / ((depths * lengths) ** 2 + l2), 2 * value * errors / l1)
     divergence = y @ y + risks[depths > rounding].sum()
-    tilted = gradient + (y @ R).reshape(coef.shape)
     certificate = Certificate(coef, tilted, value, penalty, divergence)
     certificate.doubt[:] = -errors.reshape(coef.shape)
     return certificate

@@ -96,11 +96,11 @@ class Problem:
         loss, rate, tol = self.loss, self.settings.learning_rate, self.settings.tol
         while True:
             start, stopped = gradient_descent(loss, penalty, start, rate, tol, trace)
-            if not stopped:
-                return Solution(start, Status.OUT_OF_ITERATIONS, np.inf)
-            gap = Prover(loss, penalty, self.goal.allowed).gap_of(start)
+            gap = Prover(loss, penalty, self.goal.allowed).gap_of(start) if tol else np.inf
             if gap <= self.goal.acceptable:
                 return Solution(start, Status.CONVERGED, gap)
+            if not stopped:
+                return Solution(start, Status.OUT_OF_ITERATIONS, gap)
             tol /= 2
 
     def stored(
@@ -168,7 +168,7 @@ def warn_unless_converged(status: Status, settings: Any) -> None:
         Status.SEPARATED: (
             "The classes are perfectly separable, in all of the rows or in some, so without a "
             "penalty no optimum exists. The coefficients that separate them have an arbitrary "
-            "size. `summary` names the columns, and a finite C would settle it."
+            "size. `summary` helps to find them, and a finite C would settle it."
         ),
         Status.ONE_CLASS: (
             "Only one class has any weight in the training rows, so no optimum exists. The "

@@ -35,6 +35,7 @@ class Prover:
         self._second_moment: Any = None  # the latest seen, for planning
         self._first_estimate = 0.0
         self._looseness = 1.0  # of the last plain bound, beyond what was expected
+        self.n_tilts = 0
         self._more_rows = 1.0
         self._next_review = 0.0  # the work from which a tilt is considered again
 
@@ -65,17 +66,17 @@ class Prover:
             if not at_any_price and self._steps_are_cheaper(progress, cost, expected):
                 break
             if len(tilt.features) > largest_model(self.loss):
-                self.n_failures += expected == np.inf
+                self.n_failures += at_any_price or expected == np.inf
                 break
+            self.n_tilts += 1
             gap = min(gap, self.certifier.tilted_gap(point, tilt))
             if gap <= self.allowed:
                 break
             self._next_review = work + cost / 4
             if not (tilt.omits_features and bearable < self.certifier.divergence < self.allowed):
                 self.n_failures += tilt.share == 1
-                self.sturdy |= (
-                    tilt.share == 1 and self.certifier.met_dependence and not self.loss.stacked
-                )
+                singular = tilt.share == 1 and self.certifier.met_dependence
+                self.sturdy |= singular and not (self.loss.stacked or self.penalty.vanishes())
                 self._more_rows *= 5
                 break
         return gap
@@ -116,10 +117,8 @@ class Prover:
         # A share of the rows needs a divergence of 2 estimate / share, and more if they fade.
         fading = max(1, 3 * loss.n_rows * n_pairs * fade_level(1, self.allowed))
         needed = 2 * estimate * shrinkage * fading * SAMPLE_MARGIN * self._more_rows
-        share = 1 if self.sturdy else min(needed / self.allowed, 1)
-        divergence = max(
-            min(needed / share, self.allowed) if share else 0, 2 * self.certifier.divergence
-        )
+        # Features can be left out only by a small divergence, so a tilt that does takes all rows.
+        divergence = max(min(needed, self.allowed), 2 * self.certifier.divergence)
         features = np.arange(p)
         if not self._has_few_coefficients():
             if self._second_moment is None:
@@ -139,8 +138,8 @@ class Prover:
         n_terms = len(features) + 1
         fixed, per_row = loss.hessian_cost(True)
         n_rows = max(ROWS_PER_TERM * n_terms, PASS_SHARE * loss.pass_cost() / per_row)
-        share = max(share, self._more_rows * n_rows / loss.n_rows)
-        share = 1 if share > 0.5 else share
+        share = max(needed / self.allowed, self._more_rows * n_rows / loss.n_rows)
+        share = 1 if share > 0.5 or self.sturdy or len(features) < p else share
         part, size = n_terms / (p + 1), n_terms * (loss.n_scores if loss.softmax else 1)
         cost = fixed * part**2 + share * loss.n_rows * per_row * part**1.5
         cost += size**2 * (FACTOR_COST * size + 2 * ENTRY_COST) + 2 * loss.pass_cost() * (part < 1)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .certifier import SATURATED
 from .objective import (
     BOUND_MARGIN,
     ROUNDING,
@@ -91,13 +90,12 @@ class _Pursuit:
         return Status.TOO_LARGE if too_large else Status.STALLED
 
     def _judge(self, progress: Progress, at_any_price: bool) -> Status | None:
-        prover = self.prover
+        prover, n_tilts = self.prover, self.prover.n_tilts
         self.gap = prover.attempt(progress, at_any_price)
-        # Near an infimum the bound holds too, but only by way of a singular Hessian.
-        proved = self.gap <= self.goal.acceptable
-        suspect = self.unpenalised and prover.certifier.met_dependence
-        settled = proved or progress.estimate < SATURATED
-        if suspect and settled and prover.certifier.finds_separation(progress.point):
+        # A regular Hessian's proof shows that an optimum exists. Any other may be of an infimum.
+        doubtful = self.gap > self.goal.acceptable or prover.certifier.met_dependence
+        suspect = self.unpenalised and prover.n_tilts > n_tilts and doubtful
+        if suspect and prover.certifier.finds_separation(progress.point, progress.estimate):
             return Status.SEPARATED
         return Status.CONVERGED if self.gap <= self.goal.allowed else None
 

@@ -30,6 +30,8 @@ LAST_RESORT_ENTRIES = 2**25
 ROOT_COST = 0.2
 # A root starts with this many coefficients, and with an L1 term admits this many features at once.
 FIRST_ROOT_SIZE, NEWCOMERS = 300, 30
+# Without a penalty, a diagonal keeps this share of its first size relative to the objective.
+SATURATED_SHARE = 0.1
 # Of the steps left at the present rate, what a new approximation might save.
 SAVED_SHARE = 0.5
 
@@ -72,6 +74,7 @@ class Planner:
         self.loss, self.remember = loss, remember
         self.remembered: tuple[np.ndarray, np.ndarray] | None = None
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
+        self.first_curvature: np.ndarray | None = None  # the diagonal, over the objective
         self.work = 0.0  # on this fit
         self.spent = 0.0  # likewise, but raised to afford more
         self.spent_at_build = 0.0
@@ -154,6 +157,11 @@ class Planner:
         self.spent_at_build = self.spent
         n_rows, coupled, _ = self.plan
         penalty = penalty if penalty.l1 is None else _damped(penalty, point)
+        if penalty.vanishes() and not n_rows:
+            # A column whose rows are all saturated would otherwise get a wild step.
+            if self.first_curvature is None:
+                self.first_curvature = point.sums.second_moment / point.value
+            penalty = penalty._replace(l2=SATURATED_SHARE * point.value * self.first_curvature)
         if not n_rows:
             return Diagonal(self.loss, penalty, point)
         self.remembered = None
@@ -225,5 +233,6 @@ class SturdyPlanner(Planner):
         self.spent_at_build = self.spent
         terms, l2 = loss.terms_of(features), _damped(penalty, point).l2
         noise = sum_rounding(loss.n_rows) * point.value**0.5 / 2
-        model = RootModel(hessian_root(loss, point.coef, features), l2[:, terms].ravel(), noise)
+        root = hessian_root(loss, point.coef, features)
+        model = RootModel(root, l2[:, terms].ravel(), noise, for_steps=True)
         return Rooted(model, terms, second + l2)

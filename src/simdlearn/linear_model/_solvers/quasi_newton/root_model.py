@@ -14,20 +14,20 @@ from .curvature import reciprocal
 
 # Of columns of unit length: what keeps exactly dependent ones apart, and the distance from the
 # others below which one may be dependent.
-DAMPING, SUSPECT_PIVOT = 1e-15, 1e-6
+DAMPING, SUSPECT_PIVOT = 1e-15, 1e-11
 # A coefficient leaves zero if its gradient passes the L1 strength by this share.
 MARGIN = 1e-10
 
 
 def hessian_root(
-    loss: LogisticLoss, coef: np.ndarray, features: np.ndarray, fade: float = 0, least: float = 0
+    loss: LogisticLoss, coef: np.ndarray, features: np.ndarray, fade: float = 0
 ) -> np.ndarray:
     """Of the loss in these features and the intercept; see `ScoredRows.root`."""
-    return loss.reduce(coef, partial(_root_of_block, features, fade, least), _root_of_both)
+    return loss.reduce(coef, partial(_root_of_block, features, fade), _root_of_both)
 
 
-def _root_of_block(features: np.ndarray, fade: float, least: float, rows: ScoredRows) -> np.ndarray:
-    return rows.of_features(features).root(fade, least)
+def _root_of_block(features: np.ndarray, fade: float, rows: ScoredRows) -> np.ndarray:
+    return rows.of_features(features).root(fade)
 
 
 def _root_of_both(*roots: np.ndarray) -> np.ndarray:
@@ -51,8 +51,8 @@ class RootModel:
     following that would throw the coefficients far away.
     """
 
-    def __init__(self, root: np.ndarray, l2: np.ndarray, noise: float) -> None:
-        self.n_rows, self.noise = len(root), noise
+    def __init__(self, root: np.ndarray, l2: np.ndarray, noise: float, for_steps: bool) -> None:
+        self.n_rows, self.noise, self.for_steps = len(root), noise, for_steps
         self.scale = np.sqrt(reciprocal(np.einsum("ij,ij->j", root, root) + l2))
         ridge = np.maximum(np.sqrt(l2) * self.scale, DAMPING)
         self.unit = np.vstack([root * self.scale, np.diag(ridge)])
@@ -60,7 +60,7 @@ class RootModel:
 
     def _newton(self, face: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The minimum over the unit columns in `face`, and those columns times it."""
-        if np.abs(slopes[face]).max() <= self.noise:
+        if self.for_steps and np.abs(slopes[face]).max() <= self.noise:
             # A factor would mix this noise into the slope of a column whose curvature is all from
             # one huge value, which is real however small it is.
             return -slopes * face, self.unit @ (-slopes * face)
