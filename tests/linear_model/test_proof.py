@@ -213,6 +213,14 @@ def test_a_timestamp_beside_more_text_than_any_hessian_could_hold(routes):
     assert "sturdy" not in routes
 
 
+@pytest.mark.parametrize("shape", [(200, 4, 3), (900, 40, 5), (30, 100, 3)], ids=str)
+def test_a_warm_start_whose_classes_do_not_sum_to_zero(shape):
+    X, y = make_data(*shape)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    model.coef_ += 0.05
+    assert_proved(model.fit(X, y), X, y)
+
+
 def test_a_class_without_weight_does_not_spoil_the_proof():
     X, y = make_data(3000, 40, 4)
     for C in 1, np.inf:
