@@ -162,6 +162,53 @@ def test_default_routes(n, d, kind, k, expected, rng, ran):
     assert ran == expected
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["units", "constant", "one-hot", "near copy"])
+def test_all_components_of_a_steep_spectrum(storage, kind, rng, is_pca, ran):
+    X = rng.normal(size=(600, 40)) * np.geomspace(1e5, 1e-4, 40)
+    if kind == "constant":
+        X[:, ::7] = 0
+    elif kind == "one-hot":
+        X = np.hstack([X[:, 5:25], *np.eye(6)[rng.integers(6, size=(3, len(X)))]])
+    elif kind == "near copy":
+        X[:, 3] = X[:, 4] + 1e-4 * rng.normal(size=len(X))
+    is_pca(PCA().fit(storage(X)), X)
+    assert ran[-1] == ("factor" if kind == "near copy" else "gram")
+
+
+def test_a_zero_in_large_columns_does_not_hide_a_variance_of_small_ones(rng, oracle):
+    X = rng.normal(size=(600, 5)) * [1e5, 1, 1e-3, 1e-3, 1e-11]
+    X[:, 4] += X[:, 3]
+    found = PCA().fit(np.column_stack([X, X[:, 0]])).explained_variance_
+    assert_allclose(found, np.r_[oracle(X)[1] * [2, 1, 1, 1, 1], 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("stage", [0, 1])
+def test_a_wrong_pair_among_all_is_caught(stage, rng, is_pca, monkeypatch, ran):
+    solve, sizes = _gram.descending_eigh, []
+
+    def spoiled(A):
+        values, vectors = solve(A)
+        sizes.append(len(A))
+        return values * (1 - 1e-5 * (len(sizes) == stage + 1)), vectors
+
+    monkeypatch.setattr(_gram, "descending_eigh", spoiled)
+    X = rng.normal(size=(300, 30)) * np.geomspace(1, 1e-5, 30)
+    is_pca(PCA().fit(X), X)
+    assert ran == ["factor"]
+
+
+@pytest.mark.parametrize("size", [1, 1e-90])
+@pytest.mark.parametrize("noise", [1e-4, 1e-7, 1e-10])
+def test_faint_noise_is_measured(shape, size, noise, rng, is_pca, take_route, monkeypatch):
+    take_route("lanczos")
+    if noise > 1e-8:  # in one pass, and not a few columns at a time
+        monkeypatch.setattr(_krylov, "MEASURED_COLUMNS", 0)
+    X = rng.normal(size=(shape[0], 4)) @ rng.normal(size=(4, shape[1]))
+    X = size * (X + rng.normal(0, noise, shape) + 3)
+    is_pca(PCA(4).fit(X), X)
+
+
 @pytest.mark.parametrize("smallest", [1e-2, 1e-5, 1e-11])
 def test_fast_decay_whitens(route, shape, smallest, with_spectrum):
     deviations = np.geomspace(1, smallest, 12)

@@ -34,6 +34,10 @@ ROUNDING = 1e-15
 MARGIN = 0.9
 # What is left of a set of columns is found by subtraction, if it is at least this share of them.
 SUBTRACTED_SHARE = 1e-2
+# Subtracting in each entry cancels half as many digits, and resolves this share of the variance.
+ENTRYWISE_SHARE = 1e-17
+# Entries of a block of rows that stays in the cache.
+CACHED_ITEMS = 2**16
 # Columns whose remainders one pass measures.
 MEASURED_COLUMNS = 128
 
@@ -93,11 +97,17 @@ def _rest(Z: Matrix, sizes: np.ndarray, values: np.ndarray, vectors: np.ndarray)
     """What the pairs leave of each column: by subtraction, or by a pass where that would cancel."""
     if (rest := sizes.sum() - values.sum()) > DIRECT_RANGE * values[0]:
         return rest
-    if _only_rounding_is_left(Z, sizes, vectors):
-        return 0.0
     order = np.argsort(sizes, kind="stable")
     left = np.cumsum(np.r_[0, (sizes - values @ vectors**2)[order]])
     n_sure = np.flatnonzero(left >= SUBTRACTED_SHARE * np.cumsum(np.r_[0, sizes[order]]))[-1]
+    if isinstance(Z, DenseMatrix) and len(sizes) - n_sure > 4 * len(values):
+        rest = sum(
+            _left_of(block, vectors) for block in Z.row_blocks(CACHED_ITEMS // len(sizes) + 8)
+        )
+        if rest > ENTRYWISE_SHARE * sizes.sum():
+            return rest
+    if _only_rounding_is_left(Z, sizes, vectors):
+        return 0.0
     rest = left[n_sure]
     for start in range(n_sure, len(sizes), MEASURED_COLUMNS):
         units = np.equal.outer(np.arange(len(sizes)), order[start : start + MEASURED_COLUMNS])
@@ -105,6 +115,14 @@ def _rest(Z: Matrix, sizes: np.ndarray, values: np.ndarray, vectors: np.ndarray)
         squares = rotated_gram(Z, columns).diagonal()
         rest += squares[above_rounding(squares, columns, sizes)].sum()
     return rest
+
+
+def _left_of(Z: Matrix, basis: np.ndarray) -> float:
+    """The sum of squares of a dense Z, once the basis is subtracted from each row."""
+    shift, scale = 0 if Z.shift is None else Z.shift, 1 if Z.scale is None else Z.scale
+    rows = DenseMatrix(Z.product(basis.T)).product(basis / scale)
+    rows -= np.subtract(Z.X, shift, dtype=np.float64)
+    return DenseMatrix(rows, None, Z.scale).row_squares().sum()
 
 
 def leading_eigenpairs(

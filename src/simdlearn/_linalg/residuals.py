@@ -33,10 +33,15 @@ def n_proved(values: np.ndarray, vectors: np.ndarray, images: np.ndarray, tolera
     `images` is the operator times `vectors`, both as columns. A value's error is at most the
     length of its residual, which is held to that value's own size and never to the largest.
     """
-    k = np.count_nonzero(values > DIRECT_RANGE * values[0])
-    residuals = images[:, :k] / values[:k] - vectors[:, :k]
-    proved = np.vecdot(residuals.T, residuals.T) <= max(tolerance, LEAST_RESIDUAL) ** 2
-    return int(k if proved.all() else proved.argmin())
+    if not values[-1] > DIRECT_RANGE * values[0]:
+        k = np.count_nonzero(values > DIRECT_RANGE * values[0])
+        values, vectors, images = values[:k], vectors[:, :k], images[:, :k]
+    residuals, allowed = images / values, max(tolerance, LEAST_RESIDUAL) ** 2
+    residuals -= vectors
+    if np.vdot(residuals, residuals) <= allowed / 2:  # all at once, as is usual
+        return len(values)
+    proved = np.vecdot(residuals.T, residuals.T) <= allowed
+    return int(len(values) if proved.all() else proved.argmin())
 
 
 def above_rounding(squares: np.ndarray, vectors: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -76,7 +76,9 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
         moments, scatter, solution = _moments(X) if wide else None, None, None
         if not plan.lanczos:
             scatter, solution = _from_gram(X, moments, request, plan.dtype)
-        if solution is None and (plan.lanczos or plan.lanczos_if_steep):
+        if solution is None and (
+            plan.lanczos or routes.steep_prefers_lanczos(X, plan.k, wide, tolerance)
+        ):
             moments = moments or _moments(X)
             if wide and plan.lanczos and k > 0:
                 solution = _from_short_lanczos(X, moments, request)
@@ -111,7 +113,8 @@ def _from_gram(
         pairs = solve_gram(scatter, Z.T if request.wide else Z, request)
     if pairs and request.wide:
         with SILENT.phase("components"):
-            pairs = _across(pairs, Z.conditioned.T.product(pairs.vectors.T))
+            columns = Z.conditioned.T.product(pairs.vectors.T / np.sqrt(pairs.values))
+            pairs = pairs._replace(vectors=orthonormalised(columns))
     return scatter, pairs and (mean, scatter.scale, pairs)
 
 
@@ -144,7 +147,8 @@ def _from_short_lanczos(X: Matrix, moments: Moments, request: Request) -> Soluti
         columns = Z.conditioned.T.product(vectors.T)
         if n_proved(values, vectors.T, Z.conditioned.product(columns), tolerance) < len(values):
             return None
-        return moments.mean, scale, _across(Pairs(values, vectors, rest), columns)
+        columns /= np.sqrt(values)
+        return moments.mean, scale, Pairs(values, orthonormalised(columns), rest)
 
 
 def _from_factor(X: Matrix, scatter: Scatter, request: Request) -> Solution:
@@ -156,12 +160,6 @@ def _from_factor(X: Matrix, scatter: Scatter, request: Request) -> Solution:
         else:
             F = scatter_factor(scatter, X)
         return scatter.mean, scatter.scale, graded_svd(F, request.wanted(np.vdot(F, F)))
-
-
-def _across(pairs: Pairs, images: np.ndarray) -> Pairs:
-    """The pairs of Z.T @ Z, from those of Z @ Z.T and Z.T times their vectors."""
-    images /= np.sqrt(pairs.values)
-    return pairs._replace(vectors=orthonormalised(images))
 
 
 def _with_zeros(pairs: Pairs, k: int) -> Pairs:

@@ -21,17 +21,28 @@ ROTATION_ROUNDING = 1e-30
 def pivoted_cholesky(G: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Upper triangular rows, down to the rounding of G, and the order of their columns."""
     units = np.sqrt(np.where(noise > 0, noise, 1))
-    R, order, rank, _ = lapack.dpstrf((G / units / units[:, None]).T, tol=1, overwrite_a=True)
-    return np.triu(R[:rank]) * units[order - 1], order - 1
+    G = G / units
+    G /= units[:, None]
+    R, order, rank, _ = lapack.dpstrf(G.T, tol=1, overwrite_a=True)
+    R = np.tril(R[:rank].T).T  # in LAPACK's layout throughout
+    R *= units[order - 1]
+    return R, order - 1
 
 
-def scatter_factor(scatter: Scatter, X: Matrix) -> np.ndarray:
+def scatter_factor(scatter: Scatter, X: Matrix, earlier: np.ndarray | None = None) -> np.ndarray:
     """Rows F with F.T @ F = Z.T @ Z in every direction, however small, for X's float64 scatter.
 
     A Cholesky factor takes the columns that the Gram matrix resolves. The others are nearly
     dependent on those, and two thin passes measure what is left of them, to be factored in turn.
+    `earlier` holds further rows of Z, already centred and scaled.
     """
     G, noise, n, d = scatter.matrix, scatter.noise, *X.shape
+    more = DenseMatrix(np.zeros((1, d)) if earlier is None else earlier)
+    if earlier is not None:
+        added = more.gram()[0]
+        noise = noise + FLOAT64_ROUNDING * added.diagonal()
+        G = np.add(added, G, out=added)
+        del added
     Z, sizes = centred(X, scatter.mean, scatter.scale), noise / FLOAT64_ROUNDING
     drift = scatter.recentred().offset * scatter.scale  # Z's own mean, from the rounding of X's
     # Z is (Z @ whitener) @ F, plus Z @ remainders in the columns that are still open.
@@ -40,24 +51,26 @@ def scatter_factor(scatter: Scatter, X: Matrix) -> np.ndarray:
         live = np.flatnonzero(above_rounding(G.diagonal(), remainders, sizes))
         if not len(live):
             return F
-        R, order = pivoted_cholesky(G[live][:, live], noise[live])
+        R, order = pivoted_cholesky(G if len(live) == len(G) else G[live][:, live], noise[live])
+        del G
         order = live[order]
         inverse = lapack.dtrtri(R[:, : len(R)])[0]
-        doubts = np.cumsum(noise[order[: len(R)]] @ inverse**2)
+        doubts = np.cumsum(np.einsum("i,ij,ij->j", noise[order[: len(R)]], inverse, inverse))
         rank = max(int(np.count_nonzero(doubts <= FACTOR_TOLERANCE)), 1)
-        rows = np.zeros((rank, d))
-        rows[:, open_[order]] = R[:rank]
-        F, open_ = np.vstack([F, rows]), open_[order[rank:]]
+        rows = np.zeros((d, rank))
+        rows[open_[order]] = R[:rank].T
+        F, open_ = np.vstack([F, rows.T]) if len(F) else rows.T, open_[order[rank:]]
         if not len(open_):
             return F
         new = matmul(remainders[:, order[:rank]], inverse[:rank, :rank])
         whitener = np.hstack([whitener, new])
         remainders = remainders[:, order[rank:]] - matmul(new, R[:rank, rank:])
         images = Z.normal_product(remainders) - n * np.outer(drift, drift @ remainders)
-        missed = matmul(whitener.T, images)
+        missed = matmul(whitener.T, images + more.normal_product(remainders))
         F[:, open_] += missed
         remainders -= matmul(whitener, missed)
         G = rotated_gram(Z, remainders, -drift @ remainders)
+        G += rotated_gram(more, remainders)
         noise = FLOAT64_ROUNDING * G.diagonal()
 
 

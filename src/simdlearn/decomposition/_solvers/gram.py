@@ -3,17 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._linalg.dimension import Wanted
 from ..._linalg.krylov import leading_eigenpairs
-from ..._linalg.residuals import DIRECT_RANGE, Pairs, n_proved
+from ..._linalg.residuals import DIRECT_RANGE, LEAST_RESIDUAL, ZERO_VARIANCE, Pairs, n_proved
 from ..._linalg.symmetric import SMALL, descending_eigh, leading_eigh, matmul
 from ..._matrix import DenseMatrix, Matrix
-from ..._matrix.scatter import Scatter
+from ..._matrix.scatter import FLOAT64_ROUNDING, Scatter, rotated_gram
 from . import routes
 
 # The relative accuracy under which a float64 Gram matrix is not good enough.
 GRAM_TOLERANCE = 1e-7
+# Rotations by smaller angles are orthogonal to first order.
+LARGEST_ANGLE = 1e-7
 # A share of the variance must be exceeded by more than rounding, or ties would fall either way.
 TIE = 1e-13
 # Further vectors in a Rayleigh-Ritz pass, which open a gap below the wanted ones.
@@ -38,10 +41,10 @@ class Request(NamedTuple):
 
 def _leading(G: np.ndarray, wanted: Wanted, request: Request) -> Pairs | None:
     """The wanted pairs of a Gram matrix; None if they, or the rest, are too small to prove."""
-    size, tolerance, diagonal = len(G), request.tolerance, G.diagonal()
+    size, tolerance = len(G), request.tolerance
     rank = size - request.wide  # centring takes one dimension away from the rows
     if size > SMALL and wanted.total == np.inf:
-        ordered = np.sort(diagonal)  # its smallest entries bound the smallest eigenvalues
+        ordered = np.sort(G.diagonal())  # its smallest entries bound the smallest eigenvalues
         if ordered[: size - min(wanted.limit, rank - 1)].sum() <= DIRECT_RANGE * ordered[-1]:
             return None
         iterates = routes.gram_prefers_lanczos(size, wanted.limit, tolerance)
@@ -50,7 +53,7 @@ def _leading(G: np.ndarray, wanted: Wanted, request: Request) -> Pairs | None:
         found = None
     values, vectors = found or leading_eigh(G, wanted)
     k = len(values)
-    rest = diagonal.sum() - values.sum() if k < rank else 0.0
+    rest = G.trace() - values.sum() if k < rank else 0.0
     if k < rank and rest <= DIRECT_RANGE * values[0]:
         return None
     if n_proved(values, vectors.T, matmul(G, vectors.T), tolerance) < k:
@@ -61,6 +64,8 @@ def _leading(G: np.ndarray, wanted: Wanted, request: Request) -> Pairs | None:
 def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
     """None if the scatter is too rough, or its spectrum too steep."""
     G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
+    if request.limit == len(G) and not (request.share or request.wide or scatter.rough):
+        return _all_pairs(scatter, Z)
     wanted = request.wanted(G.trace() if request.share else 0)
     # Where a Rayleigh-Ritz pass is bound to follow, one solve serves both.
     if scatter.rough and not request.share and ROUGH_MARGIN * noise.sum() > tolerance * G.trace():
@@ -81,6 +86,63 @@ def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
         return pairs
     wider = wider or _oversampled(G, len(shares), request)
     return wider and _rayleigh_ritz(wider, Z, wanted, tolerance)
+
+
+def _all_pairs(scatter: Scatter, Z: Matrix) -> Pairs | None:
+    """With every pair at hand none can be missed, so the spectrum may be steep or end in zeros."""
+    G, noise, live = scatter.matrix, scatter.noise, scatter.noise > 0
+    size, n_live = len(G), np.count_nonzero(live)
+    if n_live == size:
+        found = _graded(G, noise)
+    elif found := _graded(G[live][:, live], noise[live]) if n_live else None:
+        vectors = np.zeros(G.shape)  # a constant column is a component by itself
+        vectors[:n_live, live], vectors[np.arange(n_live, size), ~live] = found[1], 1
+        found = found[0], vectors
+    if not found:
+        return None
+    values, vectors = found
+    if len(null := vectors[len(values) : n_live]):
+        # A pass must show that every mixture of these is a zero, to the size of its own columns.
+        drift = scatter.recentred().offset * scatter.scale
+        left = rotated_gram(Z, null.T, -drift @ null.T)
+        floor = matmul(null * (noise * (ZERO_VARIANCE / FLOAT64_ROUNDING)), null.T)
+        if lapack.dpotrf(floor - left)[1]:
+            return None
+    return Pairs(np.concatenate([values, np.zeros(size - len(values))]), vectors)
+
+
+def _graded(G: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The proved eigenvalues, and all eigenvectors: the values of the others are lost in rounding.
+
+    A solver's errors are relative to the largest value. So each stage rotates the small vectors
+    free of the large ones, and solves again among them.
+    """
+    values, vectors = descending_eigh(G)
+    first = k = n_proved(values, vectors.T, matmul(G, vectors.T), 0)
+    while 0 < k < len(G):
+        large, small = vectors[:k], vectors[k:]
+        angles = matmul(matmul(small, G), large.T) / values[:k]
+        if np.abs(angles).max() > LARGEST_ANGLE:
+            return None
+        vectors[:k], small = large + matmul(angles.T, small), small - matmul(angles, large)
+        values[k:], rotation = descending_eigh(matmul(matmul(small, G), small.T))
+        vectors[k:] = matmul(rotation, small)
+        if (values[k:] <= ROUGH_MARGIN * (vectors[k:] ** 2 @ noise)).all():
+            break
+        k += int(np.count_nonzero(values[k:] > DIRECT_RANGE * values[k])) or 1
+        if values[k - 1] <= 0:
+            return None
+    values, kept = values[:k], vectors[:k]
+    if k == 0 or not (kept**2 @ noise <= GRAM_TOLERANCE * values).all():
+        return None
+    if first < k:
+        # In units of the deviations G is nearly the identity, and a residual is a relative error.
+        units = values**-0.5
+        residuals = matmul(matmul(kept[first:], G), kept.T) * units * units[first:, None]
+        residuals.flat[first :: k + 1] -= 1
+        if not np.vecdot(residuals, residuals).max() <= LEAST_RESIDUAL**2:
+            return None
+    return np.minimum.accumulate(values), vectors
 
 
 def _oversampled(G: np.ndarray, k: int, request: Request) -> Pairs | None:

@@ -29,7 +29,7 @@ FACTOR_COPIES = 7
 
 class Plan(NamedTuple):
     lanczos: bool
-    lanczos_if_steep: bool  # rather than the SVD of a factor
+    k: int  # the components that it counts on
     dtype: type  # of the Gram matrix's arithmetic
 
 
@@ -56,8 +56,7 @@ def plan(X: Matrix, k: int, share: float | None, wide: bool, tolerance: float) -
         )
     lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance)
     require_room(X.shape, wide, few, lanczos)
-    if_steep = not lanczos and steep_prefers_lanczos(X, few, wide, tolerance)
-    return Plan(lanczos, if_steep, gram_dtype(depth, size, many, tolerance))
+    return Plan(lanczos, few, gram_dtype(depth, size, many, tolerance))
 
 
 def prefers_lanczos(depth: int, size: int, n_stored: int | None, k: int, tolerance: float) -> bool:

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._matrix import DenseMatrix, Moments, as_matrix
-from ..._matrix.scatter import centred_rows, column_scatter
+from ..._matrix.scatter import FLOAT64_ROUNDING, centred_rows, column_scatter, common_scale
 from .axes import FULL_PRECISION, Axes, principal_axes
 from .factor import pivoted_cholesky, scatter_factor
 from .routes import FACTOR_COPIES
@@ -22,6 +22,8 @@ Summary = dict[str, Any]
 # Batches wait until they have this many rows a column and this many entries, which repay a new
 # factor, or until there are this many of them.
 WAITING_ROWS_PER_COLUMN, WAITING_ITEMS, MAX_WAITING_BATCHES = 2, 2**19, 1024
+# Up to this many entries they wait for eight rows a column, which cost as much as the factor does.
+SPARE_ITEMS = 2**22
 
 
 class Factor(NamedTuple):
@@ -53,11 +55,10 @@ def extended(summary: Summary | None, X: Any) -> Summary:
         f"partial_fit on {n:,} rows of {d:,} columns",
         "PCA.fit needs far less, and reads a memory map, a sparse matrix or a Dask array in place.",
     )
-    enough = max(WAITING_ROWS_PER_COLUMN * d, WAITING_ITEMS // d)
+    enough = max(WAITING_ROWS_PER_COLUMN * d, WAITING_ITEMS // d, min(8 * d, SPARE_ITEMS // d))
     if m >= enough:
-        new = _factor_of(X)
-        moments = Moments(new.origin, np.hypot.reduce(new.rows, initial=0) / m**0.5)
-        factor = tuple(_compact(Factor(*factor).merged(new)) if factor else new)
+        new, moments = _folded(factor, X)
+        factor = tuple(new)
     else:
         moments, waiting = as_matrix(X).moments(), (*waiting, _stored(X))
     moments = _merged_moments(summary, m, moments)
@@ -72,16 +73,18 @@ def without_rows(summary: Summary) -> Summary:
     """The same summary, holding only what the mean and the scatter determine."""
     if not summary["waiting"]:
         return summary
-    return {**summary, "factor": tuple(_compact(_whole(summary))), "waiting": ()}
+    factor, X = summary["factor"], _stacked(summary["waiting"])
+    tall = X.shape[0] + (len(factor[3]) if factor else 0) > X.shape[1]
+    factor = _folded(factor, X)[0] if tall else _compact(_whole(factor, X))
+    return {**summary, "factor": tuple(factor), "waiting": ()}
 
 
 def solve(summary: Summary, k: int) -> Axes:
     if summary["n_samples"] == 1:
         return Axes(summary["mean"], 1.0, np.zeros(k), np.eye(k, len(summary["mean"])), 0.0)
-    if summary["factor"]:
-        X = _with_mean_zero(_whole(summary).rows, k)
-    else:
-        X = _stacked(summary["waiting"])
+    factor, X = summary["factor"], _stacked(summary["waiting"]) if summary["waiting"] else None
+    if factor:
+        X = _with_mean_zero(factor[3] if X is None else _whole(factor, X).rows, k)
     axes = principal_axes(as_matrix(X), k, FULL_PRECISION)
     return axes._replace(rest=axes.rest + (summary["lost"] * axes.scale) ** 2)
 
@@ -134,30 +137,42 @@ def _stacked(waiting: tuple) -> Any:
     )
 
 
-def _factor_of(X: Any) -> Factor:
+def _folded(earlier: tuple | None, X: Any) -> tuple[Factor, Moments]:
+    """One triangular factor of an earlier factor's rows and X's together, and X's own moments."""
     (n, d), matrix = X.shape, as_matrix(X)
-    if n <= d:
-        mean = matrix.moments().mean
-        rows, offset = centred_rows(X, mean)
-        return Factor(n, mean, offset, rows)
     with serial_blas:
         scatter = column_scatter(matrix).recentred()
-        rows = scatter_factor(scatter, matrix) / scatter.scale
-    return Factor(n, scatter.origin, scatter.offset, rows)
+        deviation = np.sqrt(np.maximum(scatter.matrix.diagonal(), 0) / n) / scatter.scale
+        factor, rows = Factor(n, scatter.origin, scatter.offset, np.empty((0, d))), None
+        if earlier:
+            factor = Factor(*earlier).merged(factor)
+            size = (scatter.noise.max() / FLOAT64_ROUNDING) ** 0.5 / scatter.scale
+            scale = common_scale(max(size, factor.rows.max(), -factor.rows.min()))
+            ratio, rows = (scale / scatter.scale) ** 2 if size else 1, factor.rows
+            for part, multiple in (rows, scale), (scatter.matrix, ratio), (scatter.noise, ratio):
+                part *= multiple
+            scatter = scatter._replace(scale=scale)
+        rows = scatter_factor(scatter, matrix, rows)
+        rows /= scatter.scale
+    return factor._replace(rows=rows), Moments(scatter.origin, deviation)
 
 
-def _whole(summary: Summary) -> Factor:
-    parts = [Factor(*summary["factor"])] if summary["factor"] else []
-    if summary["waiting"]:
-        parts.append(_factor_of(_stacked(summary["waiting"])))
-    return parts[0].merged(parts[1]) if len(parts) > 1 else parts[0]
+def _whole(earlier: tuple | None, X: Any) -> Factor:
+    """A factor of both, which may hold X's very rows."""
+    n, d = X.shape
+    if n > 2 * d:
+        return _folded(earlier, X)[0]
+    mean = as_matrix(X).moments().mean
+    rows, offset = centred_rows(X, mean)
+    factor = Factor(n, mean, offset, rows)
+    return Factor(*earlier).merged(factor) if earlier else factor
 
 
 def _compact(factor: Factor) -> Factor:
     """With no more rows than the rank, which depend on the data only through the scatter."""
     X = _with_mean_zero(factor.rows)
     if len(X) > X.shape[1]:
-        return factor._replace(rows=_factor_of(X).rows)
+        return factor._replace(rows=_folded(None, X)[0].rows)
     axes = principal_axes(DenseMatrix(X), len(X), FULL_PRECISION)
     rows = axes.components * (np.sqrt(axes.squares) / axes.scale)[:, None]
     return factor._replace(rows=rows[axes.squares > 0])
