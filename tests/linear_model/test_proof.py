@@ -221,6 +221,14 @@ def test_a_warm_start_whose_classes_do_not_sum_to_zero(shape):
     assert_proved(model.fit(X, y), X, y)
 
 
+def test_a_column_too_small_to_square_is_not_dropped_in_silence():
+    X, y = make_data(300, 3)
+    X[:, 0] *= 1e-170
+    assert_proved(LogisticRegression().fit(X, y), X, y)
+    with pytest.warns(ConvergenceWarning, match="rescale"):
+        LogisticRegression(C=np.inf).fit(X, y)
+
+
 def test_a_class_without_weight_does_not_spoil_the_proof():
     X, y = make_data(3000, 40, 4)
     for C in 1, np.inf:

@@ -139,7 +139,9 @@ class Certifier:
             if self.met_dependence and self.penalty.vanishes() and not tilt.omits_features:
                 # Holding a redundant coefficient where it is leaves the minimum as it was.
                 if self._redundant is None:
-                    self._redundant = redundant_coefficients(loss, coef)
+                    places = redundant_coefficients(loss, coef)
+                    underflows = (B.diagonal() == 0) & (own[1].ravel() != 0)
+                    self._redundant = places[~underflows[places]]
                 B, gradient = B.copy(), own[1].copy()
                 B[self._redundant] = B[:, self._redundant] = gradient.flat[self._redundant] = 0
                 inner, feasible = self._tilt_by_hessian(B, own[0], gradient, point.value, penalty)

@@ -162,8 +162,8 @@ def warn_unless_converged(status: Status, settings: Any) -> None:
         ),
         Status.STALLED: (
             f"{settings.solver} could not prove that it reached the optimum: rounding error "
-            "stopped its progress. Some columns agree in nearly all their digits; replace one of "
-            "them by their difference."
+            "stopped its progress. If some columns agree in nearly all their digits, replace "
+            "one by their difference. If a column is of an extreme size, rescale it."
         ),
         Status.SEPARATED: (
             "The classes are perfectly separable, in all of the rows or in some, so without a "

@@ -59,9 +59,9 @@ def place_rows(model: Any, X: Any) -> np.ndarray:
     perplexities = [min(training["perplexity"], MAX_PERPLEXITY)]
     tolerated = perplexities if training["neighbors"] == "auto" else ()
     labels, p, _ = space.nearest(neighbor_count(perplexities, n), X, tolerated)
-    twins = np.where(p == 0, labels, n).min(axis=1)
-    is_new = twins == n
-    out = embedding[np.where(is_new, 0, twins)]
+    originals = np.where(p == 0, labels, n).min(axis=1)
+    is_new = originals == n
+    out = embedding[np.where(is_new, 0, originals)]
     if is_new.any():
         labels, p = labels[is_new], p[is_new]
         calibrate(p, perplexities, space.units.needs_squaring)

@@ -14,7 +14,7 @@ BLOCK_ENTRIES = 2**21
 MIN_BLOCK_ROWS = 128
 # Rows that set a space's centre and unit of length.
 SAMPLE_ROWS = 255
-# Float32 must hold sums of squares for near twins and far outliers alike. So in a space's own unit,
+# Float32 must hold sums of squares for close rows and far outliers alike. So in a space's own unit,
 # the largest value is near 2^TOP_EXPONENT, unless a typical one would then be below
 # 2^TYPICAL_EXPONENT, and none is past LARGEST_VALUE.
 TOP_EXPONENT, TYPICAL_EXPONENT = 25, -20

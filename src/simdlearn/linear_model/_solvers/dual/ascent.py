@@ -1,6 +1,9 @@
 """Text and its like: sparse rows that are nearly orthogonal make the dual problem easy.
 
 A few sweeps over the rows then do what takes the general solver dozens or hundreds of passes.
+
+An *anchor* is a coefficient's value after the last sweep, near which an extra quadratic term holds
+it during the next. *Coupling* is how much one row's step moves the others' scores, against its own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +25,7 @@ from .scaling import column_shares, with_shares
 MIN_FEATURES = 1000
 # With more than twice as many rows as features, rows depend on each other. That slows the ascent
 # once C times a row's square is this large.
-MAX_TALL_REACH = 15
+MAX_TALL_COUPLING = 15
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
 PATIENCE = 24
@@ -32,8 +35,8 @@ RELAXATION, ANCHORED_RELAXATION = 1.6, 1.25
 # once if it shrinks no further than the slow one.
 SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
 # A free intercept is a column of constants under an anchor alone (see `scaling`). This is its
-# reach: more couples the rows, and less slows it. It is kept between these for each row.
-BIAS_REACH, BIAS_REACH_PER_ROW = 110, (0.006, 0.05)
+# coupling: more slows the rows, and less slows it. It is kept between these for each row.
+BIAS_COUPLING, BIAS_COUPLING_PER_ROW = 110, (0.006, 0.05)
 # A proof is tried once the epochs' own measure of the gap is this share of what is allowed.
 HOPEFUL = 0.3
 
@@ -55,8 +58,8 @@ def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
     smooth = penalty.l1 is None and 0 < penalty.l2[0] < np.inf
     if not smooth or loss.dense or loss.n_features < MIN_FEATURES:
         return False
-    reach = _usual_square(loss) * loss.class_totals.sum() / loss.n_rows / penalty.l2[0]
-    return loss.n_rows <= 2 * loss.n_features or reach < MAX_TALL_REACH
+    coupling = _usual_square(loss) * loss.class_totals.sum() / loss.n_rows / penalty.l2[0]
+    return loss.n_rows <= 2 * loss.n_features or coupling < MAX_TALL_COUPLING
 
 
 def dual_ascents(loss: LocalLoss, variants: Sequence[Variant], goal: Goal) -> Iterator[Outcome]:
@@ -104,10 +107,10 @@ class _Ascent:
         self.free_intercept = loss.fit_intercept and not l2[-1]
         totals = np.array([rows.class_totals for rows, _ in variants])
         if self.free_intercept:
-            least, most = (1 + share * loss.n_rows for share in BIAS_REACH_PER_ROW)
-            reach = min(max(BIAS_REACH, least), most)
+            least, most = (1 + share * loss.n_rows for share in BIAS_COUPLING_PER_ROW)
+            coupling = min(max(BIAS_COUPLING, least), most)
             usual = _usual_square(self.loss) / loss.n_rows
-            epochs.bias_squares[:] = reach * (usual + 4 / (self.Cs * totals.sum(axis=1)))
+            epochs.bias_squares[:] = coupling * (usual + 4 / (self.Cs * totals.sum(axis=1)))
             epochs.coef[-1] = np.concatenate([null_intercepts(part) for part in totals])
         elif loss.fit_intercept:
             epochs.bias_squares[:] = l2[0] / l2[-1]

@@ -74,7 +74,7 @@ def row_curvatures(epochs: DualEpochs) -> np.ndarray:
 
 
 def settle_stiff_rows(loss: LocalLoss, epochs: DualEpochs) -> None:
-    """Take Newton steps in the guesses of the stiffest rows, such as twins of unlike classes."""
+    """Take Newton steps in the guesses of the most curved rows, such as copies in two classes."""
     stiffness = row_curvatures(epochs).max(axis=1)
     # So many that a factorisation costs less than an epoch.
     room = min(int(loss.n_stored ** (1 / 3)) + 1, loss.n_rows)

@@ -13,7 +13,7 @@ from ..._loss.loss import LocalLoss
 
 # The rows' curvature along a shrunken column, over the anchor's. With more the rows stay coupled,
 # and with less the anchor creeps.
-COLUMN_REACH = 10
+COLUMN_COUPLING = 10
 BALANCING_ROUNDS = 3
 # Rows whose mean cosine is below this are orthogonal enough. A sample of them tells.
 PARALLEL, SAMPLE_ROWS = 0.1, 64
@@ -31,7 +31,7 @@ def column_shares(loss: LocalLoss, strengths: np.ndarray) -> np.ndarray | None:
     for _ in range(BALANCING_ROUNDS):
         # At the optimum, a row has about the curvature that moves its own score by one.
         curvatures = strengths / (4 + strengths * squares.product(shares))
-        shares = COLUMN_REACH / np.maximum(squares.T.product(curvatures), COLUMN_REACH)
+        shares = COLUMN_COUPLING / np.maximum(squares.T.product(curvatures), COLUMN_COUPLING)
     return shares[:, 0] if shares.min() < 1 else None
 
 
