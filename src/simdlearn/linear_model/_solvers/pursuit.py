@@ -25,7 +25,8 @@ MAX_FAILURES = 3
 # Below this estimate of the gap, more steps will not make a proof any cheaper.
 HOPELESS = 1e-20
 # The sturdy solver is about this many of its own steps from the end. The other is given as much
-# work, and at least this many steps, unless it uses up this share of the iterations first.
+# work, and at least this many steps, unless it uses up this share of the iterations first
+# or its Hessian proves singular.
 STURDY_STEPS, LEAST_STEPS, ITERATION_SHARE = 10, 100, 0.75
 
 
@@ -78,7 +79,7 @@ class _Pursuit:
                 return Status.OUT_OF_ITERATIONS
             least_estimate = min(estimate, least_estimate)
             late = len(self.trace.values) > ITERATION_SHARE * self.trace.max_iter
-            slow = n_steps > LEAST_STEPS and (work > patience or (late and not close))
+            slow = n_steps > LEAST_STEPS and (work > patience or late or prover.sturdy)
             if prover.n_failures >= MAX_FAILURES or (slow and not planner.sturdy):
                 break
         else:

@@ -17,6 +17,8 @@ from .steps import Curvature, Secants, proximal_step, smooth_step
 
 # While each step shrinks the gap to this share or less, the Hessian is good enough.
 FAST = 0.03
+# A share of the objective that is not worth a pass.
+NEGLIGIBLE = 1e-12
 # An iteration ends once its steps have halved the gap, or after this many.
 MAX_STEPS_PER_ITERATION = 30
 
@@ -33,6 +35,8 @@ def descend(
     last_gap = gap_to_beat = np.inf
     n_steps_past_aim = 0
     while True:
+        if loss.softmax and l1 is None:
+            point = _centred(planner, penalty, point)
         fresh = curvature is None
         if curvature is None:
             if point.sums.second_moment is None:
@@ -76,3 +80,11 @@ def descend(
             gap_to_beat = gap / 2
         if refresh:
             curvature = None
+
+
+def _centred(planner: Planner, penalty: Penalty, point: Point) -> Point:
+    """Steps keep the sum over classes that a start or rounding has left, and L2 pays for it."""
+    means = point.coef.sum(axis=0) / len(point.coef)
+    if len(point.coef) * (penalty.l2 * means) @ means <= NEGLIGIBLE * point.value:
+        return point
+    return planner.probe(penalty, False, point.coef - means)

@@ -75,10 +75,7 @@ def smooth_step(
         step /= changes[secants.newest] @ response
         second[order] = blas.dtrsv(products, (first + changes @ step)[order], trans=1, diag=1)
         step -= second @ moves
-    step = step.reshape(shape)
-    if softmax:  # a given start, or rounding over many steps, may have left a sum to remove
-        step -= (point.coef.sum(axis=0) + step.sum(axis=0)) / shape[0]
-    return step, float(np.vdot(gradient, step))
+    return step.reshape(shape), float(gradient @ step)
 
 
 def proximal_step(
