@@ -52,6 +52,6 @@ def test_the_bound_holds_and_is_small(table_seed):
         assert true_gap(model, table.values, y, weights) <= model.optimality_gap_ <= 1e-6
 
 
-@pytest.mark.parametrize("seed", [145, 387, 830, 894, 1078, 3170, 6130, 7291, 7400])
+@pytest.mark.parametrize("seed", [145, 387, 830, 894, 1078, 3170, 6130, 7291, 7400, 9537])
 def test_tables_that_are_hard_to_prove(seed):
     test_the_bound_holds_and_is_small(seed)

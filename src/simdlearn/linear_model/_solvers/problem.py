@@ -16,6 +16,8 @@ from .objective import Goal, Penalty, Solution, Status, Trace, evaluate, least_p
 from .proof import Prover
 from .routes import Solver
 
+# What rounding to float32 costs is a difference of two rounded values, so it gets a margin.
+RISE_MARGIN = 1.1
 SOLVERS = {
     "auto",
     "lbfgs",
@@ -116,9 +118,10 @@ class Problem:
             with np.errstate(all="ignore"):
                 rounded = self.start_from(*self.attributes(coef, dtype))
                 exact, rough = (evaluate(loss, penalty, w, False).value for w in (coef, rounded))
-            rise = rough / exact - 1 if exact else rough
-            if rise <= (allowed - gap if gap <= allowed else PROMISED_GAP):
-                gap += (1 + gap) * rise if rise > 0 else 0
+            rise = RISE_MARGIN * max(rough / exact - 1 if exact else rough, 0)
+            wider = (1 + gap) * (1 + rise) - 1
+            if wider <= allowed or (gap > allowed and rise <= PROMISED_GAP):
+                gap = wider
             else:
                 dtype = np.float64
         if status is Status.CONVERGED and gap > allowed:
