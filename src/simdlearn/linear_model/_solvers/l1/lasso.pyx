@@ -19,6 +19,8 @@ cdef enum:
     # A model that has not settled by then is ill-conditioned, and a dense factor is quicker.
     ROUNDS_BEFORE_DENSE = 4
     MAX_DENSE_COEFFICIENTS = 1000
+    # Rounds on one dense block are dearer, so a factor pays up to this size.
+    MAX_FACTORED_BLOCK = 3000
     SWEEPS_PER_ROUND = 3
     MAX_CONJUGATE_STEPS = 200
     MAX_HALVINGS = 6
@@ -198,6 +200,7 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
     An `exact` model deserves its precise minimum, if it is small enough.
     """
     cdef bint small = len(free) <= MAX_DENSE_COEFFICIENTS
+    cdef bint factorable = small or (len(blocks) == 1 and len(free) <= MAX_FACTORED_BLOCK)
     cdef Search search
     cdef double total = 0, gain
     if not (exact and small):
@@ -205,7 +208,7 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
             Product(blocks, scale, free, left, right), Product(blocks, scale, free, left, right),
             gradient, start, l1,
         )
-        for _ in range(ROUNDS_BEFORE_DENSE if small else MAX_ROUNDS):
+        for _ in range(ROUNDS_BEFORE_DENSE if factorable else MAX_ROUNDS):
             gain = 0
             for _sweep in range(SWEEPS_PER_ROUND):
                 gain += search.sweep()
@@ -214,7 +217,7 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
             total += gain
             if not gain > TOLERANCE * total:
                 return np.asarray(search.w) - start
-        if not small:
+        if not factorable:
             return np.asarray(search.w) - start
     block, place = np.divmod(free, blocks.shape[1])
     B = scale * blocks[block[:, None], place[:, None], place] * (block[:, None] == block)
