@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from sklearn.datasets import make_blobs
 
 from simdlearn._core import runtime
 from simdlearn._core.threads import serial_blas
@@ -43,6 +44,14 @@ def isa(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    def make(n, p=10):
+        return make_blobs(n, p, centers=5, random_state=0)
+
+    return make
 
 
 @pytest.fixture

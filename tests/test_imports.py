@@ -16,7 +16,8 @@ MAY_IMPORT = {
     "_linalg": {"_core", "_matrix"},
     "linear_model": {"_core", "_matrix"},
     "decomposition": {"_core", "_matrix", "_linalg"},
-    "manifold": {"_core", "_matrix", "decomposition"},
+    "neighbors": {"_core", "_matrix"},
+    "manifold": {"_core", "_matrix", "decomposition", "neighbors"},
     "_backends": {"_core", "_matrix", "linear_model"},
     "plot": {"decomposition", "manifold"},
 }

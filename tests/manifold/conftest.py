@@ -5,7 +5,6 @@ import pytest
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 from scipy.special import entr, softmax
-from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 
 
@@ -62,11 +61,3 @@ class Oracle:
 @pytest.fixture(scope="session")
 def oracle():
     return Oracle
-
-
-@pytest.fixture(scope="session")
-def blobs():
-    def make(n, p=10):
-        return make_blobs(n, p, centers=5, random_state=0)
-
-    return make

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from simdlearn import TSNE
 from simdlearn.manifold._embedding import problem
 from simdlearn.manifold._forces import choice as forces
-from simdlearn.manifold._search import cells, dense, make_space
+from simdlearn.neighbors._search import cells, dense, make_space
 
 
 @pytest.fixture

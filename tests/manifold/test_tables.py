@@ -9,7 +9,7 @@ from tables import make_table
 
 from simdlearn import TSNE
 from simdlearn.manifold._embedding.problem import Problem
-from simdlearn.manifold._search import make_space
+from simdlearn.neighbors._search import make_space
 
 
 def conditional(squared, perplexity):

@@ -1,6 +1,7 @@
 """t-SNE. docs/tsne.md explains the method.
 
-A fit runs through _search/, _affinity and _embedding/, which asks _forces/ for its gradients.
+A fit runs through neighbors/_search/, _affinity and _embedding/, which asks _forces/ for its
+gradients.
 """
 
 from ._trustworthiness import trustworthiness

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.utils import check_scalar
 
 from .._core.validation import check_matrix
-from ._search import make_space
-from ._search.selection import rank
+from ..neighbors._search import make_space
+from ..neighbors._search.selection import rank
 
 
 def trustworthiness(

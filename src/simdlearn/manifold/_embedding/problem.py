@@ -1,16 +1,17 @@
 """From checked data to the forces and the starting map, at one perplexity or several."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.memory import require_memory
 from ..._core.progress import Progress
+from ...neighbors._search import Neighbors, Units, make_space
 from .._affinity import calibrate
 from .._forces.choice import DenseForces, Forces, neighbor_forces
 from .._forces.pairs import Layout
-from .._search import Neighbors, make_space
 from .start import given_layout, principal_layout, spectral_layout
 
 # At the peak: distances, p(j|i) and P for a pair; for a neighbour, its entry and 1.5 edges.
@@ -24,6 +25,18 @@ class Settings(NamedTuple):
     method: str
     neighbors: str
     angle: float
+
+
+@dataclass(frozen=True)
+class Affinities:
+    """Tells the search what a missed neighbour costs."""
+
+    perplexities: tuple[float, ...]
+
+    def __call__(self, distances: np.ndarray, units: Units) -> np.ndarray:
+        p = distances.copy()
+        calibrate(p, self.perplexities, units.needs_squaring)
+        return p
 
 
 def neighbor_count(perplexities: list[float], n_candidates: int) -> int:
@@ -69,7 +82,8 @@ class Problem:
             else:
                 progress.line(f"[t-SNE] Computing {k} nearest neighbors...")
                 progress.line(f"[t-SNE] Indexed {n} samples in {phase.seconds:.3f}s...")
-                self._found = space.nearest(k, None, widest if settings.neighbors == "auto" else ())
+                weigh = Affinities(tuple(widest)) if settings.neighbors == "auto" else None
+                self._found = space.nearest(k, None, weigh)
         progress.line(f"[t-SNE] Computed neighbors for {n} samples in {search.seconds:.3f}s...")
         self.order, self._units = self._found.order, space.units
         self._start = start if start is None or self.order is None else start[self.order]

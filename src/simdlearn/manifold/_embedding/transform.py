@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from ...neighbors._search import PrecomputedSpace, Space, make_space
 from .._affinity import calibrate
-from .._search import PrecomputedSpace, Space, make_space
 from .placement import Placer
-from .problem import neighbor_count
+from .problem import Affinities, neighbor_count
 
 # Choosing a start costs the square of the neighbours, and more than these hardly move a point.
 MAX_PERPLEXITY = 30.0
@@ -55,10 +55,10 @@ def place_rows(model: Any, X: Any) -> np.ndarray:
             raise ValueError("embedding_ contains NaN or infinity.")
         search = _searches[model] = _Search(training, embedding)
 
-    space = search.space or PrecomputedSpace(X)
+    space = search.space or PrecomputedSpace(X, "TSNE")
     perplexities = [min(training["perplexity"], MAX_PERPLEXITY)]
-    tolerated = perplexities if training["neighbors"] == "auto" else ()
-    labels, p, _ = space.nearest(neighbor_count(perplexities, n), X, tolerated)
+    weigh = Affinities(tuple(perplexities)) if training["neighbors"] == "auto" else None
+    labels, p, _ = space.nearest(neighbor_count(perplexities, n), X, weigh)
     originals = np.where(p == 0, labels, n).min(axis=1)
     is_new = originals == n
     out = embedding[np.where(is_new, 0, originals)]

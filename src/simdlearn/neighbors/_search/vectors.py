@@ -22,8 +22,8 @@ class VectorSpace(Space):
     # The rows were multiplied by 2^exponent.
     exponent = 0
 
-    def __init__(self, n: int, metric: str) -> None:
-        self.n, self.metric, self.norm = n, metric, NORMS[metric]
+    def __init__(self, n: int, metric: str, owner: str) -> None:
+        self.n, self.metric, self.norm, self.owner = n, metric, NORMS[metric], owner
 
     @property
     def units(self) -> Units:

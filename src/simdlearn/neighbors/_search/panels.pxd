@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from simdlearn._core.runtime cimport Index
-from simdlearn.manifold._search.distance cimport DistanceKernels, Norm
+from simdlearn.neighbors._search.distance cimport DistanceKernels, Norm
 
 
 cdef class Panels:

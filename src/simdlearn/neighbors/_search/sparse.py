@@ -16,8 +16,8 @@ class SparseSpace(VectorSpace):
     """Two columns are added. One marks empty rows, and one carries the means, whose product
     correlation subtracts."""
 
-    def __init__(self, X: Any, metric: str) -> None:
-        super().__init__(X.shape[0], metric)
+    def __init__(self, X: Any, metric: str, owner: str) -> None:
+        super().__init__(X.shape[0], metric, owner)
         self.centre = None
         coordinates = self._coordinates(X)
         if metric not in (*ANGULAR, "jaccard"):
@@ -28,7 +28,7 @@ class SparseSpace(VectorSpace):
         self._index = InvertedIndex(self.rows, self._sizes(self.rows), self.norm)
 
     def _coordinates(self, X: Any) -> sparse.csr_array:
-        require_finite(X, "TSNE")
+        require_finite(X, self.owner)
         if not sparse.issparse(X):  # SciPy takes only some dtypes
             X = X != 0 if self.metric == "jaccard" else X.astype(np.float64)
         rows = sparse.csr_array(X, dtype=np.float64, copy=True)

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport Index, active_isa, ceil_div, parallel_for, thread_count
-from simdlearn.manifold._search.distance cimport DistanceKernels, Norm, panel_rows
+from simdlearn.neighbors._search.distance cimport DistanceKernels, Norm, panel_rows
 
 import numpy as np
 

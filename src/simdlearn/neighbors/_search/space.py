@@ -1,7 +1,7 @@
 """A set of rows under a metric, and the brute-force search that every such set offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -84,16 +84,32 @@ class Units(NamedTuple):
     def needs_squaring(self) -> bool:
         return self.power == 1
 
+    def metric(self, distances: np.ndarray) -> np.ndarray:
+        values = distances.astype(np.float64) ** (1 / self.power)
+        with np.errstate(over="ignore"):
+            return np.ldexp(values, self.exponent // self.power)
+
     def metric_of_squared(self, squared: float) -> float:
-        """The metric, from a value on the scale that the perplexity search works in."""
+        """The metric, from a value d that has been squared if it `needs_squaring`."""
         with np.errstate(over="ignore"):
             return np.ldexp(np.sqrt(squared), self.exponent // self.power)
+
+
+# From rows of neighbours' distances to their weights, which sum to 1 in each row. Equal callables
+# must weigh alike, as a space remembers how hard it had to search for each.
+Weigh = Callable[[np.ndarray, Units], np.ndarray]
+
+
+def equal_weights(distances: np.ndarray, units: Units) -> np.ndarray:
+    return np.full(distances.shape, 1 / distances.shape[1])
 
 
 class Space(ABC):
     """Distances are float32, and rise with the metric's."""
 
     n: int
+    # The estimator that error messages name.
+    owner: str
     # The rows in the form that `distances` takes.
     rows: Any
     # Whether the rows are coordinates, on which PCA means something.
@@ -126,12 +142,21 @@ class Space(ABC):
             if self.report:
                 self.report(len(block))
 
-    def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+    def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
         """The k nearest of our rows to each row of X, or by default to each other.
 
-        Given perplexities, the search may miss neighbours that hold 1% of the affinity.
+        Given `weigh`, the search may miss neighbours that hold 1% of the weight.
         """
         return self.scan(k, None if X is None else self.prepare(X))
+
+    def ranked(
+        self, k: int, X: Any = None, weigh: Weigh | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`nearest` as the metric's float64 distances and row numbers, nearest first."""
+        labels, distances, _ = self.nearest(k, X, weigh).in_row_order()
+        ranks = np.lexsort((labels, distances))
+        labels, distances = (np.take_along_axis(a, ranks, axis=1) for a in (labels, distances))
+        return self.units.metric(distances), labels
 
     def scan(self, k: int, queries: Any = None) -> Neighbors:
         shape = (self.n if queries is None else queries.shape[0], k)

@@ -1,6 +1,6 @@
 """Dense rows under a native metric."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,6 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from ..._core.validation import require_finite
-from .._affinity import calibrate
 from .cells import Cells
 from .panels import Panels
 from .space import (
@@ -17,6 +16,7 @@ from .space import (
     LARGEST_VALUE,
     Neighbors,
     Norm,
+    Weigh,
     lower_median,
     rescale,
     sample_of,
@@ -30,7 +30,7 @@ CONVERSION_ENTRIES = 2**15
 MIN_ROWS_FOR_CELLS = 2500
 # An exact search costs up to n * p a row. Below this, that is a small part of the whole fit.
 MAX_EXACT_ENTRIES = 600_000
-# The search widens through these reaches until a sample's neighbours hold enough of the affinity.
+# The search widens through these reaches until a sample's neighbours hold enough of the weight.
 REACHES = (0.1, 0.13, 0.16, 0.2, 0.24, 0.29, 0.33, 0.37, 0.41, 0.46, 0.52, 0.6, 0.75)
 WANTED_MASS = 0.99
 RECALL_SAMPLE = 400
@@ -42,8 +42,8 @@ DEPENDENT = 1e-10
 
 
 class DenseSpace(VectorSpace):
-    def __init__(self, X: Any, metric: str) -> None:
-        super().__init__(X.shape[0], metric)
+    def __init__(self, X: Any, metric: str, owner: str) -> None:
+        super().__init__(X.shape[0], metric, owner)
         self.source = X
         self._reaches: dict[tuple, float] = {}
         with np.errstate(all="ignore"):  # `prepare` refuses what is not finite
@@ -69,7 +69,7 @@ class DenseSpace(VectorSpace):
 
     def _coordinates(self, X: Any) -> np.ndarray:
         """New float64 rows, whose distances under our norm rise with the metric."""
-        values = _float64(X)
+        values = _float64(X, self.owner)
         if self.metric not in ANGULAR:
             return values
         if self.metric == "correlation":
@@ -105,33 +105,34 @@ class DenseSpace(VectorSpace):
     def distances(self, queries: np.ndarray) -> np.ndarray:
         return self._panels.distances(queries)
 
-    def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+    def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
         X = X.tocsr() if sparse.issparse(X) else X
         queries = None if X is None else self.prepare(X)
         if self.n < MIN_ROWS_FOR_CELLS:
             found = self.scan(k, queries)
         else:
-            exact = not len(perplexities) or self.rows.size <= MAX_EXACT_ENTRIES
-            reach = 1.0 if exact else self._sufficient_reach(k, tuple(perplexities))
+            reach = 1.0
+            if weigh and self.rows.size > MAX_EXACT_ENTRIES:
+                reach = self._sufficient_reach(k, weigh)
             found = self._cells.search(k, reach, queries, self.report)
         self._resolve(found, X, self.rows if queries is None else queries)
         return found
 
-    def _sufficient_reach(self, k: int, perplexities: tuple[float, ...]) -> float:
+    def _sufficient_reach(self, k: int, weigh: Weigh) -> float:
         """The first reach that finds WANTED_MASS on a sample, with two standard errors to spare."""
-        if (k, perplexities) not in self._reaches:
+        if (k, weigh) not in self._reaches:
             sample = np.random.default_rng(0).choice(self.n, RECALL_SAMPLE, replace=False)
             truth = self._cells.search_members(k, 1.0, sample)
-            calibrate(truth.distances, perplexities, self.units.needs_squaring)
+            weights = weigh(truth.distances, self.units)
             offsets = np.arange(RECALL_SAMPLE)[:, None] * (self.n + 1)
             for reach in (*REACHES, 1.0):
                 found = self._cells.search_members(k, reach, sample)
                 is_found = np.isin(truth.labels + offsets, found.labels + offsets, kind="sort")
-                held = (truth.distances * is_found).sum(axis=1)
+                held = (weights * is_found).sum(axis=1)
                 if held.mean() - 2 * held.std() / RECALL_SAMPLE**0.5 >= WANTED_MASS:
                     break
-            self._reaches[k, perplexities] = reach
-        return self._reaches[k, perplexities]
+            self._reaches[k, weigh] = reach
+        return self._reaches[k, weigh]
 
     def blocks(self, queries: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
         for part, block in super().blocks(queries):
@@ -188,8 +189,9 @@ class DenseSpace(VectorSpace):
 class WhitenedSpace(DenseSpace):
     """The standardised Euclidean or Mahalanobis distance, as the Euclidean one on other axes."""
 
-    def __init__(self, X: Any, decorrelate: bool) -> None:
-        values = _float64(X)
+    def __init__(self, X: Any, decorrelate: bool, owner: str) -> None:
+        self.owner = owner
+        values = _float64(X, self.owner)
         self.origin = lower_median(values)
         values -= self.origin
         values /= (largest := _or_infinite(np.abs(values).max(axis=0)))
@@ -201,17 +203,17 @@ class WhitenedSpace(DenseSpace):
             _, singular, axes = linalg.svd(values, full_matrices=False, lapack_driver="gesvd")
             kept = singular > DEPENDENT * singular[0]
             self.axes = axes[kept] / singular[kept, None] * (len(values) - 1) ** 0.5
-        super().__init__(X, "euclidean")
+        super().__init__(X, "euclidean", owner)
 
     def _coordinates(self, X: Any) -> np.ndarray:
-        values = (_float64(X) - self.origin) / self.scales
+        values = (_float64(X, self.owner) - self.origin) / self.scales
         # Not BLAS, whose rounding of a row depends on its batch.
         return values if self.axes is None else np.einsum("ij,kj->ik", values, self.axes)
 
 
-def _float64(X: Any) -> np.ndarray:
+def _float64(X: Any, owner: str) -> np.ndarray:
     values = np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
-    require_finite(values, "TSNE")
+    require_finite(values, owner)
     return values
 
 

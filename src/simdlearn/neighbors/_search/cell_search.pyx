@@ -13,9 +13,9 @@ from libc.stdint cimport int32_t, int64_t
 
 from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport Index, active_isa, ceil_div, parallel_for, thread_count
-from simdlearn.manifold._search.distance cimport Norm, panel_rows
-from simdlearn.manifold._search.panels cimport Panels, pack_panels
-from simdlearn.manifold._search.selection cimport (
+from simdlearn.neighbors._search.distance cimport Norm, panel_rows
+from simdlearn.neighbors._search.panels cimport Panels, pack_panels
+from simdlearn.neighbors._search.selection cimport (
     SelectionKernels, Shortlist, finish_shortlist, shortlist_capacity, start_shortlist
 )
 

@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist, squareform
-from sklearn.manifold import trustworthiness as reference_trustworthiness
 
-from simdlearn.manifold import trustworthiness
-from simdlearn.manifold._affinity import calibrate
-from simdlearn.manifold._search import dense, make_space
-from simdlearn.manifold._search.selection import select
-from simdlearn.manifold._search.sparse import SparseSpace
+from simdlearn.manifold._embedding.problem import Affinities
+from simdlearn.neighbors._search import dense, equal_weights, make_space
+from simdlearn.neighbors._search.selection import select
+from simdlearn.neighbors._search.sparse import SparseSpace
 
 METRICS = ["euclidean", "cityblock", "cosine", "correlation", "sqeuclidean", "jaccard"]
 
@@ -55,7 +53,7 @@ def test_sparse_rows_of_any_shape(isa, n, density, metric):
     X = rng.normal(size=(n, 60)) * (rng.random((n, 60)) < density)
     X[:, 0] = 1 + rng.random(n)
     values = X != 0 if metric == "jaccard" else X
-    space = SparseSpace(sparse.csc_array(X), "manhattan" if metric == "cityblock" else metric)
+    space = SparseSpace(sparse.csc_array(X), "manhattan" if metric == "cityblock" else metric, "")
     assert_exact(space, cdist(values, values, metric), min(n - 1, 9), rtol=2e-3)
 
 
@@ -83,14 +81,13 @@ def test_search_reports_every_row_and_finds_the_same(blobs, n):
     assert sum(counts) == n
 
 
-@pytest.mark.parametrize("p", [4, 60])
-def test_approximate_search_holds_the_affinity(monkeypatch, p):
+@pytest.mark.parametrize(("p", "weigh"), [(4, Affinities((10,))), (60, equal_weights)])
+def test_approximate_search_holds_the_weight(monkeypatch, p, weigh):
     monkeypatch.setattr(dense, "MAX_EXACT_ENTRIES", 0)
     space = make_space(np.random.default_rng(0).normal(size=(5000, p)), "euclidean")
-    exact, rough = (space.nearest(31, None, scales).in_row_order() for scales in ((), [10]))
-    calibrate(exact.distances, [10], False)
+    exact, rough = (space.nearest(31, None, w).in_row_order() for w in (None, weigh))
     found = (exact.labels[:, :, None] == rough.labels[:, None, :]).any(axis=2)
-    assert (exact.distances * found).sum(axis=1).mean() >= 0.99
+    assert (weigh(exact.distances, space.units) * found).sum(axis=1).mean() >= 0.99
     assert not found.all()
 
 
@@ -113,6 +110,15 @@ def test_empty_rows_are_together_and_one_from_the_rest(container, metric):
     space = make_space(container(X), metric)
     distances = in_metric(space, space.distances(space.rows))
     np.testing.assert_allclose(distances[0], [0, 0, 1, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", METRICS[:-1])
+def test_ranked_gives_the_metric_nearest_first(blobs, metric):
+    X = blobs(90)[0] * 1e30
+    distances, labels = make_space(X[:70], metric).ranked(8, X[70:])
+    truth = cdist(X[70:], X[:70], metric)
+    np.testing.assert_array_equal(labels, truth.argsort()[:, :8])
+    np.testing.assert_allclose(distances, np.sort(truth)[:, :8], rtol=1e-5)
 
 
 def test_near_parallel_rows():
@@ -187,15 +193,6 @@ def test_foreign_metrics(blobs, metric, parameters):
     X, _ = blobs(80)
     truth = squareform(pdist(X, metric, **parameters))
     assert_exact(make_space(X, metric, parameters), truth, 7)
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "precomputed"])
-@pytest.mark.parametrize("n", [60, 2600])
-def test_trustworthiness(blobs, metric, n):
-    X, _ = blobs(n)
-    given = cdist(X, X) if metric == "precomputed" else X
-    expected = reference_trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric)
-    assert trustworthiness(given, X[:, :2], n_neighbors=7, metric=metric) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "jaccard", "euclidean", "correlation", "manhattan"])

@@ -1,6 +1,6 @@
 """Distances that come from elsewhere: a matrix, a neighbour graph, or scikit-learn's metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.metrics import pairwise_distances
 
 from ..._core.validation import refuse_non_finite, require_finite
 from . import selection
-from .space import BLOCK_ENTRIES, Neighbors, Space, Units, rescale, sample_of, unit_exponent
+from .space import BLOCK_ENTRIES, Neighbors, Space, Units, Weigh, rescale, sample_of, unit_exponent
 
 # Rows whose distances set the unit, where each costs a call to the metric for every other row.
 UNIT_ROWS = 5
@@ -29,11 +29,11 @@ class GivenSpace(Space):
         if not np.isfinite(low) or not np.isfinite(high):
             self._refuse_non_finite(values)
         if low < 0:
-            raise ValueError(self._negative_message)
+            raise ValueError(self._negative_message.format(self.owner))
         return np.abs(rescale(values, self.exponent), dtype=np.float32)  # abs: no negative zeros
 
     def _refuse_non_finite(self, values: np.ndarray) -> None:
-        refuse_non_finite(values, "TSNE")
+        refuse_non_finite(values, self.owner)
 
     @property
     def units(self) -> Units:
@@ -45,11 +45,12 @@ class PrecomputedSpace(GivenSpace):
 
     has_coordinates = False
     _negative_message = (
-        "Negative values in data passed to TSNE. With metric='precomputed', X should contain "
+        "Negative values in data passed to {}. With metric='precomputed', X should contain "
         "positive distances."
     )
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, owner: str) -> None:
+        self.owner = owner
         self.n, self.rows = X.shape[1], self.prepare(X)
         sample = self.rows.data[:BLOCK_ENTRIES] if sparse.issparse(X) else sample_of(X)
         self.exponent = unit_exponent(sample.astype(np.float64).ravel())
@@ -65,7 +66,7 @@ class PrecomputedSpace(GivenSpace):
             )
         return self._narrowed(queries)
 
-    def nearest(self, k: int, X: Any = None, perplexities: Sequence[float] = ()) -> Neighbors:
+    def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
         graph = self.rows if X is None else self.prepare(X)
         if not sparse.issparse(graph):
             return super().nearest(k, X)
@@ -103,8 +104,10 @@ class ForeignSpace(GivenSpace):
 
     _negative_message = "All distances should be positive, the metric given is not correct."
 
-    def __init__(self, X: Any, metric: str | Callable, parameters: dict[str, Any]) -> None:
-        self.metric, self.parameters = metric, dict(parameters)
+    def __init__(
+        self, X: Any, metric: str | Callable, parameters: dict[str, Any], owner: str
+    ) -> None:
+        self.metric, self.parameters, self.owner = metric, dict(parameters), owner
         self.n, self.rows = X.shape[0], self.prepare(X)
         if metric == "mahalanobis" and parameters.keys() == {"V"}:
             spreads = np.sqrt(np.diag(parameters["V"]))  # or `pinv` would drop the small columns
@@ -113,7 +116,7 @@ class ForeignSpace(GivenSpace):
         self.exponent = unit_exponent(self._measure(self.rows[:: -(-self.n // UNIT_ROWS)]).ravel())
 
     def prepare(self, X: Any) -> Any:
-        require_finite(X, "TSNE")
+        require_finite(X, self.owner)
         if sparse.issparse(X) and callable(self.metric):
             return X.tocsr()
         X = X.toarray() if sparse.issparse(X) else X  # SciPy's metrics take only dense rows

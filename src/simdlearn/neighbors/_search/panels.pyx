@@ -5,8 +5,8 @@ from libc.math cimport INFINITY
 
 from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport active_isa, ceil_div, parallel_for, thread_count
-from simdlearn.manifold._search.distance cimport panel_rows
-from simdlearn.manifold._search.selection cimport SelectionKernels
+from simdlearn.neighbors._search.distance cimport panel_rows
+from simdlearn.neighbors._search.selection cimport SelectionKernels
 
 import numpy as np
 

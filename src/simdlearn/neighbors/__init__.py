@@ -1,0 +1,1 @@
+"""Nearest neighbours. The search itself is in _search/, which t-SNE uses too."""
