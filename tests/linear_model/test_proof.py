@@ -9,10 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
+from simdlearn.linear_model._labelled import labelled_problem
 from simdlearn.linear_model._solvers.objective import Progress, evaluate
-from simdlearn.linear_model._solvers.problem import Problem
 from simdlearn.linear_model._solvers.proof import Prover
-from simdlearn.linear_model._targets import encode_targets
 
 from .exact import true_gap
 from .oracle import make_data, make_text
@@ -48,7 +47,7 @@ def test_the_bound_holds_away_from_the_optimum(seed, n_classes, l1_ratio, C, dis
     rng = np.random.default_rng(seed)
     model.coef_ *= 1 + distance * rng.normal(size=model.coef_.shape)
     model.intercept_ += distance * rng.normal(size=len(model.coef_)) / 3
-    problem = Problem(model, X, encode_targets(y, len(y), "")[1])
+    problem = labelled_problem(model, X, y, None, reset=True)
     penalty, coef = problem.penalty(C, l1_ratio), problem.start_from(model.coef_, model.intercept_)
     prover = Prover(problem.loss, penalty, 1e-3)
     prover.sturdy, prover._looseness = way == "root", np.inf

@@ -23,14 +23,16 @@ class Backend(Protocol):
         """As `check_matrix`, but X stays where it is. The result has `shape`, `dtype`, `n_passes`,
         `extremes()` and `as_matrix()`."""
 
-    def gathered(self, X: Any, estimator: Any, reset: bool, advice: str | None = None) -> Any:
-        """X in this process, if it is small; or with `advice` for the refusal, if it fits."""
+    def gathered(self, X: Any, estimator: Any, reset: bool, advice: str = ...) -> Any:
+        """X in this process. If it would not fit, raises MemoryError with the `advice`."""
 
     def map_rows(self, model: Any, method: Callable, X: Any, like: np.ndarray | None = None) -> Any:
         """`method(model, rows)` for all the rows. `like` has the result's columns and type."""
 
-    def logistic_problem(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> Any:
-        """A `Problem` on X, whose loss is a `LogisticLoss`."""
+    def logistic_problem(
+        self, model: Any, X: Any, targets: tuple, reset: bool, strength: Any
+    ) -> Any:
+        """A `LabelledProblem`, with its own `LogisticLoss`. `targets` is y and the weights."""
 
     def accuracy(self, model: Any, X: Any, y: Any, sample_weight: Any) -> float: ...
 

@@ -49,6 +49,13 @@ def check_matrix(
     return X
 
 
+def check_in_place(X: Any, estimator: Any, *, reset: bool) -> Any:
+    """As `check_matrix`, for a caller that needs only `as_matrix(X)`, so X stays where it is."""
+    if backend := backend_for(X):
+        return backend.checked(X, estimator, reset)
+    return check_matrix(X, estimator, reset=reset)
+
+
 def result_dtype(X: Any) -> type[np.floating]:
     """As in scikit-learn, float32 input gives float32 results and all else float64."""
     return np.float32 if X.dtype.char == "f" else np.float64

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
 
 from .._core.fitting import fit_method
-from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._core.storage import record_passes
+from .._core.validation import check_in_place, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes
 from ._pca import TOLERANCES
@@ -93,7 +94,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         -------
         self
         """
-        X = check_matrix(X, self, reset=True)
+        X = check_in_place(X, self, reset=True)
         n, d = X.shape
         self.batch_size_ = self.batch_size or 5 * d
         k = self._first_n_components(n if self.n_components else min(n, self.batch_size_), d)
@@ -108,6 +109,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
             refuse_non_finite(X, "IncrementalPCA")
         self._keep(summary, k, result_dtype(X))
         self._set_axes(axes)
+        record_passes(self, X)
         return self
 
     @fit_method
@@ -131,7 +133,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
                 "fit kept only the components of so large a matrix, and partial_fit could not go "
                 "on from them exactly. Clone the estimator, and pass every batch to partial_fit."
             )
-        X = check_matrix(X, self, reset=summary is None)
+        X = check_in_place(X, self, reset=summary is None)
         k = self._first_n_components(*X.shape) if summary is None else self.n_components_
         if self.n_components not in (None, k):
             raise ValueError(

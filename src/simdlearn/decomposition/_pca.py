@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA as _ScikitPCA
 
 from .._core.fitting import fit_method
 from .._core.storage import backend_for, record_passes, row_by_row
-from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._core.validation import check_in_place, check_matrix, refuse_non_finite, result_dtype
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes, narrowed_if_safe
 from ._solvers.axes import FULL_PRECISION, principal_axes
@@ -109,8 +109,7 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         self
         """
-        check: Any = backend.checked if (backend := backend_for(X)) else check_matrix
-        self._fit_checked(check(X, self, reset=True))
+        self._fit_checked(check_in_place(X, self, reset=True))
         return self
 
     @fit_method

@@ -12,10 +12,10 @@ from .._core.storage import backend_for, row_by_row
 from .._core.validation import check_matrix, refuse_non_finite
 from ._inference.errors import summarise
 from ._inference.summary import Summary
+from ._labelled import labelled_problem
 from ._loss import prediction
 from ._loss.output import linear_output
-from ._solvers.problem import Problem
-from ._targets import check_sample_weight, encode_targets, weigh
+from ._targets import check_sample_weight
 
 
 class LogisticClassifier:
@@ -27,17 +27,6 @@ class LogisticClassifier:
     def _strength(self) -> tuple[float, float]:
         """The C and l1_ratio that apply."""
         raise NotImplementedError
-
-    def _problem(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Problem:
-        if backend := backend_for(X):
-            return backend.logistic_problem(self, X, y, sample_weight, reset)
-        X = check_matrix(X, self, reset=reset)
-        classes, rows = encode_targets(y, X.shape[0], type(self).__name__)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        rows, factors = weigh(rows, classes, weights, self.class_weight)
-        problem = Problem(self, X, rows)
-        problem.classes, problem.class_factors = classes, factors
-        return problem
 
     def _predict(self, X: Any, output: int, classes: Any = None) -> np.ndarray:
         try:
@@ -169,7 +158,7 @@ class LogisticClassifier:
                 "coefficients are zero, so the usual errors and p-values would be too optimistic. "
                 "Refit the chosen columns with C=np.inf on other data."
             )
-        problem = self._problem(X, y, sample_weight, reset=False)
+        problem = labelled_problem(self, X, y, sample_weight, reset=False)
         if problem.classes.tolist() != self.classes_.tolist():
             raise ValueError(
                 f"y has the classes {problem.classes}, but the model was fitted to {self.classes_}."

@@ -17,6 +17,7 @@ from .._core.threads import limit_threads
 from .._core.validation import result_dtype
 from ._callbacks import Reporter
 from ._classifier import LogisticClassifier
+from ._labelled import labelled_problem
 from ._solvers.objective import Status, Trace
 from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
 from ._targets import check_sample_weight
@@ -150,7 +151,7 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         """
         self._warn_of_ignored_settings()
         with limit_threads(self.n_jobs):
-            problem = self._problem(X, y, sample_weight, reset=True)
+            problem = labelled_problem(self, X, y, sample_weight, True, self._strength())
             self.classes_, start = problem.classes, problem.start
             if self.warm_start and hasattr(self, "coef_"):
                 start = problem.start_from(self.coef_, self.intercept_)

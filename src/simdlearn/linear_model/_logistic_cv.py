@@ -13,14 +13,12 @@ from sklearn.utils.metadata_routing import process_routing
 from .._core.fitting import fit_method
 from .._core.progress import Progress
 from .._core.threads import limit_threads
-from .._core.validation import check_matrix
 from ._cv.fold_scores import fold_scorer
 from ._cv.paths import Paths
+from ._labelled import LabelledProblem, Table, labelled_problem
 from ._logistic import L1_RATIO_OF, LogisticRegression
-from ._loss.loss import Rows, readable
 from ._solvers.objective import Solution, Status, Trace
-from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
-from ._targets import check_sample_weight, encode_targets, weigh
+from ._solvers.problem import SOLVERS, warn_unless_converged
 
 
 # As in scikit-learn, it is a LogisticRegression. Exporters rely on that when sklearn is patched.
@@ -138,19 +136,16 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         self
         """
         self.Cs_, ratios = self._grid()
-        X = readable(check_matrix(X, self, reset=True))
-        self.classes_, rows = encode_targets(y, X.shape[0], type(self).__name__)
-        y = self.classes_[rows.labels]
-        weights = check_sample_weight(sample_weight, len(y))
-        for_splitter, for_scorer = self._route(weights, params)
-        rows, _ = weigh(rows, self.classes_, weights, self.class_weight)
-        folds = list(check_cv(self.cv, y, classifier=True).split(X, y, **for_splitter))
-        if not folds:
-            raise ValueError("cv gave no folds. A generator of splits can be used only once.")
         with limit_threads(self.n_jobs):
-            whole = Problem(self, X, rows)
+            whole = labelled_problem(self, X, y, sample_weight, reset=True)
+            self.classes_, table = whole.classes, whole.table()
+            for_splitter, for_scorer = self._route(table.sample_weight, params)
+            y = self.classes_[table.rows.labels]
+            folds = list(check_cv(self.cv, y, classifier=True).split(table.X, y, **for_splitter))
+            if not folds:
+                raise ValueError("cv gave no folds. A generator of splits can be used only once.")
             paths, scores, n_iter, statuses = self._score_paths(
-                whole, rows, folds, ratios, for_scorer
+                whole, table, folds, ratios, for_scorer
             )
             # Among equal scores, the first C wins before the first ratio.
             by_C = scores.swapaxes(1, 2)
@@ -164,7 +159,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
                 solution = whole.solve(C, l1_ratio, None, Trace(self.max_iter))
             else:
                 terms = paths[np.arange(len(folds)), best_ratio, best_C].mean(axis=0)
-                coef = whole.start_from(terms[:, : X.shape[1]], terms[:, -1])
+                coef = whole.start_from(terms[:, : self.n_features_in_], terms[:, -1])
                 solution = Solution(coef, Status.CONVERGED, np.inf)
         attributes, status = whole.stored(solution, C, l1_ratio, np.float64)
         self.__dict__.update(attributes)
@@ -181,9 +176,14 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         return self
 
     def _score_paths(
-        self, whole: Problem, rows: Rows, folds: list, ratios: np.ndarray, for_scorer: dict
+        self,
+        whole: LabelledProblem,
+        table: Table,
+        folds: list,
+        ratios: np.ndarray,
+        for_scorer: dict,
     ) -> tuple[Any, Any, Any, set[Status]]:
-        X, loss, progress = whole.X, whole.loss, Progress(self.verbose)
+        (X, rows, _), loss, progress = table, whole.loss, Progress(self.verbose)
         folds = [[np.arange(loss.n_rows)[part] for part in fold] for fold in folds]
         paths = Paths(whole, rows, [train for train, _ in folds], ratios, self.Cs_)
         scores = np.empty(paths.n_iter.shape)

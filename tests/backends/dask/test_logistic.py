@@ -18,6 +18,7 @@ from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFit
 from sklearn.utils.class_weight import compute_sample_weight
 
 from simdlearn import LogisticRegression
+from simdlearn._backends.dask.row_blocks import RowBlocks
 
 
 def objective(model, X, y, weights):
@@ -272,7 +273,7 @@ def test_bad_input_leaves_the_model_as_it_was(labelled, cut):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_summary_stays_on_the_blocks(labelled, cut, monkeypatch, n_classes, class_weight):
-    monkeypatch.setattr("simdlearn._backends.dask.models.MAX_COMPUTED_BYTES", 0)
+    monkeypatch.delattr(RowBlocks, "gather")
     X, y = labelled(600, 4, n_classes)
     counts = np.arange(600) % 3
     model = LogisticRegression(C=np.inf, class_weight=class_weight).fit(X, y, counts)

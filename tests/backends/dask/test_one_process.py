@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from simdlearn import TSNE, IncrementalPCA, LogisticRegressionCV
-from simdlearn._backends.dask import models
+from simdlearn import TSNE
 from simdlearn.manifold import trustworthiness
 
 
@@ -43,25 +42,9 @@ def test_tsne_of_a_sample_places_all_rows(counted):
     assert KNeighborsClassifier().fit(model.embedding_, y[::10]).score(points, y) > 0.99
 
 
-CALLS = {
-    "CV": lambda X, y: (
-        LogisticRegressionCV(Cs=2, l1_ratios=[0], scoring="accuracy", use_legacy_attributes=False)
-        .fit(X, y)
-        .coef_
-    ),
-    "IncrementalPCA": lambda X, y: IncrementalPCA().fit(X).components_,
-    "partial_fit": lambda X, y: IncrementalPCA().partial_fit(X).components_,
-    "trustworthiness": lambda X, y: trustworthiness(X, X[:, :2]),
-}
-
-
-@pytest.mark.parametrize("name", CALLS)
-def test_the_rest_takes_small_collections_only(labelled, cut, huge, monkeypatch, name):
-    X, y = labelled(200, 4)
-    assert_allclose(CALLS[name](cut(X, 70), cut(y, 30)), CALLS[name](X, y))
-    with pytest.raises(TypeError, match=r"X\.compute\(\)"):
-        CALLS[name](huge[0], huge[0][:, 0])
+def test_trustworthiness_computes_what_fits(labelled, cut, huge):
+    X, _ = labelled(200, 4)
+    assert trustworthiness(cut(X, 70), cut(X[:, :2], 30)) == trustworthiness(X, X[:, :2])
+    with pytest.raises(MemoryError, match="Pass a sample"):
+        trustworthiness(huge[0], huge[0][:, :2])
     assert not huge[1]
-    monkeypatch.setattr(models, "MAX_COMPUTED_BYTES", X.nbytes - 1)
-    with pytest.raises(TypeError, match=r"X\.compute\(\)"):
-        CALLS[name](cut(X, 70, known=False), y)

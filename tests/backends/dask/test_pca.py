@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
-from simdlearn import PCA
+from simdlearn import PCA, IncrementalPCA
 
 
 def assert_is_svd(model, X, tolerance=1e-6):
@@ -124,3 +124,16 @@ def test_refusals(cut):
     X[70, 1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         PCA().fit(cut(X, 50))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("waiting_items", [0, 2**19])
+def test_incremental_pca_stays_on_the_blocks(cut, monkeypatch, storage, waiting_items):
+    monkeypatch.setattr("simdlearn.decomposition._solvers.stream.WAITING_ITEMS", waiting_items)
+    monkeypatch.delattr("simdlearn._backends.dask.row_blocks.RowBlocks.gather")
+    X = np.random.default_rng(0).normal(size=(500, 6)) * np.arange(1, 7) + 100
+    X[:, 0] = X[:, 1] + 1e-6 * X[:, 0]
+    model = IncrementalPCA().fit(cut(storage(X[:300]), 70, 70, known=False))
+    model.partial_fit(cut(storage(X[300:]), 10))
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    np.testing.assert_allclose(model.singular_values_, expected, rtol=1e-7)

@@ -1,16 +1,19 @@
 """The logistic problem on a Dask collection: labels, weights and a start, from one pass."""
 
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import is_dask_collection
 from sklearn.utils.validation import column_or_1d
 
+from ..._core.memory import require_memory
+from ...linear_model._labelled import LabelledProblem, Strength, Table
 from ...linear_model._loss.loss import Rows, usual_shift
 from ...linear_model._loss.sampling import probe_rows
 from ...linear_model._solvers.objective import Status, Trace
-from ...linear_model._solvers.problem import Problem
+from ...linear_model._solvers.problem import Problem, centres, local_loss
 from ...linear_model._solvers.quasi_newton.planner import Planner
 from ...linear_model._solvers.routes import SAMPLE_GOAL, SAMPLE_ITERATIONS
 from ...linear_model._targets import (
@@ -25,6 +28,9 @@ from .models import checked, for_workers
 from .row_blocks import RowBlocks
 from .survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey
 
+# A row's label and weights, and its number in each of five folds, twice over.
+TABLE_BYTES_PER_ROW = 120
+
 
 class Findings(NamedTuple):
     """What comes back from the first pass. The sample itself stays on a worker."""
@@ -34,32 +40,49 @@ class Findings(NamedTuple):
     probes: Any  # a few rows of X
     sample_optimum: tuple[np.ndarray, np.ndarray] | None  # as `coef_` and `intercept_`
 
-    @property
-    def class_totals(self) -> np.ndarray:
-        return self.survey.class_totals * self.class_factors
 
-
-class BlockProblem(Problem):
-    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> None:
-        """Only a fit, which will `reset` the model, needs a start."""
-        blocks = _labelled_blocks(model, X, y, sample_weight, reset)
-        findings = blocks.reduce(
+class BlockProblem(LabelledProblem):
+    def __init__(
+        self, model: Any, X: Any, targets: tuple, reset: bool, strength: Strength | None
+    ) -> None:
+        blocks = _labelled_blocks(model, X, targets[0], targets[1], reset)
+        self.survey, self.class_factors, probes, optimum = blocks.reduce(
             partial(survey, _label, blocks.n_blocks),
             Survey.merged,
-            partial(_conclude, for_workers(model), reset),
+            partial(_conclude, for_workers(model), strength),
         )
-        super().__init__(model, blocks, findings)  # type: ignore[arg-type]
-        self.classes, optimum = findings.survey.classes, findings.sample_optimum
-        self.class_factors = findings.class_factors
+        self.classes = self.survey.classes
+        shift = usual_shift(probes, np.arange(probes.shape[0]), centres(model))
+        self.recipe = Recipe(
+            _label, self.classes, self.class_factors, shift, bool(model.fit_intercept)
+        )
+        super().__init__(model, blocks, BlockLoss(blocks, self.survey, self.recipe))
         self.start = None if optimum is None else self.start_from(*optimum)
-        if reset and model.solver != "gd":
+        if strength and model.solver != "gd":
             Planner(self.loss).announce(0)
 
-    def _make_loss(self, findings: Any, fit_intercept: bool, centre: bool) -> BlockLoss:
-        shift = usual_shift(findings.probes, np.arange(findings.probes.shape[0]), centre)
-        classes, factors = findings.survey.classes, findings.class_factors
-        recipe = Recipe(_label, classes, factors, shift, fit_intercept)
-        return BlockLoss(self.X, findings.survey, recipe)
+    def table(self) -> Table:
+        require_memory(
+            TABLE_BYTES_PER_ROW * self.loss.n_rows,
+            "Splitting the rows into folds, which happens in this process,",
+            "Choose C on a sample, and then fit LogisticRegression to all the rows.",
+        )
+        labels, weights = zip(*self.X.reduce(partial(_targets, self.classes), add), strict=True)
+        rows = Rows(np.concatenate(labels), None, self.survey.class_totals)
+        sample_weight = None if weights[0] is None else np.concatenate(weights)
+        rows, _ = weigh(rows, self.classes, sample_weight, self.settings.class_weight)
+        return Table(self.X.as_array(), rows, sample_weight)
+
+    def reweighted(self, rows: Rows) -> Problem:
+        assert rows.weights is not None
+        marks = np.rec.fromarrays([rows.labels, rows.weights], [("label", "i4"), ("weight", "f8")])
+        blocks = RowBlocks(self.X.X, self.X.companions[0], np.asarray(marks))
+        least = rows.weights.min(initial=np.inf, where=rows.weights > 0)
+        survey = self.survey._replace(class_totals=rows.class_totals, smallest_weight=least)
+        recipe = self.recipe._replace(
+            labeller=partial(_label_marked, self.classes), class_factors=np.ones(len(self.classes))
+        )
+        return Problem(self.settings, blocks, BlockLoss(blocks, survey, recipe), path=True)
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -98,7 +121,23 @@ def _label(y: Any, sample_weight: Any, n_rows: int) -> tuple[np.ndarray, Rows]:
     return classes, rows if weights is None else rows.reweighted(weights)
 
 
-def _conclude(model: Any, wants_start: bool, whole: Survey) -> Findings:
+def _targets(classes: np.ndarray, X: Any, y: Any, sample_weight: Any) -> list[tuple]:
+    found, (labels, weights, _) = _label(y, sample_weight, X.shape[0])
+    return [(np.searchsorted(classes, found).astype(np.int32)[labels], weights)]
+
+
+def _label_marked(classes: np.ndarray, y: Any, marks: Any, n_rows: int) -> tuple[np.ndarray, Rows]:
+    """Weights that were dealt out by position, each with the label that its row had then."""
+    found, rows = _label(y, marks["weight"], n_rows)
+    if (np.searchsorted(classes, found)[rows.labels] != marks["label"]).any():
+        raise ValueError(
+            "The rows of this Dask collection come in another order each time that it is computed, "
+            "as after a shuffle, so they cannot be split into folds. Persist it first."
+        )
+    return found, rows
+
+
+def _conclude(model: Any, strength: Strength | None, whole: Survey) -> Findings:
     classes, n_classes = whole.classes, len(whole.classes)
     if n_classes < 2:
         encode_targets(classes, n_classes, "")  # which explains the fault
@@ -106,11 +145,13 @@ def _conclude(model: Any, wants_start: bool, whole: Survey) -> Findings:
     factors: Any = weigh(a_row_each, classes, None, model.class_weight)[0].weights
     X, rows = whole.sample(factors)
     probes = X[probe_rows(X.shape[0], rows.weights)]
-    start = _sample_optimum(model, X, rows) if wants_start else None
+    start = _sample_optimum(model, strength, X, rows) if strength else None
     return Findings(whole._replace(samples=[]), factors, probes, start)
 
 
-def _sample_optimum(model: Any, X: Any, rows: Rows) -> tuple[np.ndarray, np.ndarray] | None:
+def _sample_optimum(
+    model: Any, strength: Strength, X: Any, rows: Rows
+) -> tuple[np.ndarray, np.ndarray] | None:
     """The first steps are the longest, and the sample takes them without a pass."""
     n_classes = len(rows.class_totals)
     n_unknowns = (X.shape[1] + 1) * (n_classes if n_classes > 2 else 1)
@@ -123,8 +164,7 @@ def _sample_optimum(model: Any, X: Any, rows: Rows) -> tuple[np.ndarray, np.ndar
         or informative_rows < USEFUL_ROWS_PER_UNKNOWN * n_unknowns
     ):
         return None
-    problem = Problem(model, X, rows)
+    problem = Problem(model, X, local_loss(model, X, rows))
     problem.goal = SAMPLE_GOAL
-    C, l1_ratio = model._strength()
-    coef, status, _ = problem.solve(C, l1_ratio, None, Trace(SAMPLE_ITERATIONS))
+    coef, status, _ = problem.solve(*strength, None, Trace(SAMPLE_ITERATIONS))
     return problem.attributes(coef, np.float64) if status is Status.CONVERGED else None

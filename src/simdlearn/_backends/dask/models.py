@@ -16,8 +16,6 @@ from .row_blocks import RowBlocks
 _LEFT_BEHIND = "feature_names_in_", "_skl_callbacks", "_parent_callback_ctx", "callback"
 # A computed collection is held as blocks, as their stack, and as its user's working copy.
 COPIES_OF_COMPUTED = 3
-# What cannot work on blocks computes a collection of up to this size, and refuses a larger.
-MAX_COMPUTED_BYTES = 2**28
 
 
 def checked(X: Any, estimator: Any, reset: bool, *companions: Any) -> RowBlocks:
@@ -54,15 +52,8 @@ def for_workers(model: Any) -> Any:
     return model
 
 
-def gathered(X: Any, estimator: Any, reset: bool, advice: str | None = None) -> Any:
+def gathered(X: Any, estimator: Any, reset: bool, advice: str = "Pass a sample of it.") -> Any:
     blocks = checked(X, estimator, reset)
-    if advice is not None:
-        job = f"{type(estimator).__name__} fits in one process, where this Dask collection"
-        require_memory(COPIES_OF_COMPUTED * blocks.nbytes, job, advice)
-    elif blocks.nbytes > MAX_COMPUTED_BYTES:
-        raise TypeError(
-            f"This method does not work on Dask blocks, and X holds {blocks.nbytes / 1e9:,.1f} GB. "
-            "Pass X.compute() if that fits in memory, or else a sample. LogisticRegression and "
-            "PCA fit Dask collections of any size."
-        )
+    job = "This runs in one process, where the Dask collection"
+    require_memory(COPIES_OF_COMPUTED * blocks.nbytes, job, advice)
     return check_matrix(blocks.gather())

@@ -50,7 +50,9 @@ class RowBlocks:
         self.example = _example_row(X)
         self.dtype = check_matrix(self.example).dtype
         self.n_columns = self.example.shape[1]
-        lazy = [self._spread(part) if np.ndim(part) else part for part in companions]
+        self.companions = lazy = [
+            self._spread(part) if np.ndim(part) else part for part in companions
+        ]
         self._graph, (self._keys, *keys) = _graph_and_keys([X, *filter(is_dask_collection, lazy)])
         self._companions: list[tuple] = [
             (part, keys.pop(0) if is_dask_collection(part) else None) for part in lazy
@@ -170,11 +172,12 @@ class RowBlocks:
 
     def gather(self) -> Any:
         """All of X, in this process. The caller knows that it fits."""
-        tasks = self._block_tasks(_itself, _reduce_block)
-        results = self._run(tasks, [task.key for task in tasks])
-        if not (blocks := [block for block in results if block is not None]):
-            raise _no_rows()
-        return stack_rows(blocks)
+        return stack_rows(self.reduce(_listed, add))
+
+    def as_array(self) -> da.Array:
+        """X with chunks of known sizes, whose rows can be picked by number."""
+        X = self.X if isinstance(self.X, da.Array) else self.X.to_dask_array()
+        return X if _known_lengths(X) else X.copy().compute_chunk_sizes()
 
     def extremes(self) -> np.ndarray:
         """Values that hold NaN or infinity if X does."""
@@ -281,8 +284,8 @@ def _length(block: Any) -> int:
     return block.shape[0]
 
 
-def _itself(block: Any) -> Any:
-    return block
+def _listed(block: Any) -> list:
+    return [block]
 
 
 def _stored_bytes(block: Any) -> int:

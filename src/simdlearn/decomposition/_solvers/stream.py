@@ -4,6 +4,7 @@ A summary is a plain dictionary, never changed in place. Besides the count and m
 factor of the scatter, and recent batches that are not yet in it.
 """
 
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
-from ..._matrix import DenseMatrix, Moments, as_matrix
+from ..._matrix import DenseMatrix, Matrix, Moments, as_matrix
 from ..._matrix.scatter import FLOAT64_ROUNDING, centred_rows, column_scatter, common_scale
 from .axes import FULL_PRECISION, Axes, principal_axes
 from .factor import pivoted_cholesky, scatter_factor
@@ -60,7 +61,7 @@ def extended(summary: Summary | None, X: Any) -> Summary:
         new, moments = _folded(factor, X)
         factor = tuple(new)
     else:
-        moments, waiting = as_matrix(X).moments(), (*waiting, _stored(X))
+        moments, waiting = as_matrix(X).moments(), waiting + as_matrix(X).reduce(_stored, add)
     moments = _merged_moments(summary, m, moments)
     summary = {**summary, **moments._asdict(), "n_samples": n, "factor": factor, "waiting": waiting}
     n_waiting = n - (factor[0] if factor else 0)
@@ -115,12 +116,12 @@ def _merged_moments(summary: Summary, m: int, moments: Moments) -> Moments:
     return Moments(summary["mean"] + gap * new, np.hypot(within, gap * (old * new) ** 0.5))
 
 
-def _stored(X: Any) -> Any:
-    """A copy made of plain arrays: the caller may reuse the batch's buffer."""
-    if not sparse.issparse(X):
-        return np.array(X)
-    X = X.tocsr(copy=True)
-    return (X.data, X.indices, X.indptr), X.shape
+def _stored(block: Matrix) -> tuple:
+    """One waiting batch, copied into plain arrays: the caller may reuse its buffer."""
+    if not sparse.issparse(block.X):
+        return (np.array(block.X),)
+    X = block.X.tocsr(copy=True)
+    return (((X.data, X.indices, X.indptr), X.shape),)
 
 
 def _stacked(waiting: tuple) -> Any:

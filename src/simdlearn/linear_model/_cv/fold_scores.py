@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
+from ..._core.storage import backend_for
 from .._loss import prediction
 from .._targets import check_sample_weight
 
@@ -25,7 +26,11 @@ def fold_scorer(
         for name, value in params.items()
     }
     X, labels = X[test], labels[test]
-    if scoring not in ("accuracy", "neg_log_loss") or set(params) - {"sample_weight"}:
+    if (
+        scoring not in ("accuracy", "neg_log_loss")
+        or set(params) - {"sample_weight"}
+        or backend_for(X)
+    ):
         scorer, y = _knowing_all_classes(get_scorer(scoring), classes), classes[labels]
         return lambda model: scorer(model, X, y, **params)
 

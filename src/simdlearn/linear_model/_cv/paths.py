@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.threads import serial_blas
 from ..._matrix import NotFiniteError
+from .._labelled import LabelledProblem
 from .._loss.loss import LocalLoss, Rows
 from .._solvers.dual.ascent import Variant, dual_ascents, suits_dual_ascent
 from .._solvers.objective import Status, Trace
@@ -20,7 +21,7 @@ class Paths:
     """Tables have an entry for each fold, L1 ratio and C. `terms` ends with the intercept."""
 
     def __init__(
-        self, whole: Problem, rows: Rows, trains: list, ratios: np.ndarray, Cs: np.ndarray
+        self, whole: LabelledProblem, rows: Rows, trains: list, ratios: np.ndarray, Cs: np.ndarray
     ) -> None:
         self.whole, self.rows, self.trains, self.ratios, self.Cs = whole, rows, trains, ratios, Cs
         grid = (len(trains), len(ratios), len(Cs))
@@ -112,7 +113,7 @@ class Paths:
     def _walk(self, f: int, advance: Callable[[], None]) -> None:
         """Solve what is left of a fold, each C from the optimum of the one before."""
         settings = self.whole.settings
-        problem = Problem(settings, self.whole.X, self._fold_rows(f), path=True)
+        problem = self.whole.reweighted(self._fold_rows(f))
         for r, ratio in enumerate(self.ratios):
             coef = None
             for c, C in enumerate(self.Cs):

@@ -13,8 +13,8 @@ from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._core.validation import refuse_non_finite
 from ..._matrix import NotFiniteError
+from .._labelled import LabelledProblem
 from .._loss.scored_rows import ScoredRows
-from .._solvers.problem import Problem
 from .summary import Summary
 
 # An eigenvalue of a unit-diagonal Hessian below this is rounding error.
@@ -30,7 +30,7 @@ MAX_NAMED = 12
 class _Contrasts:
     """The objective as a function of each class's difference from the first."""
 
-    def __init__(self, problem: Problem, l2: np.ndarray) -> None:
+    def __init__(self, problem: LabelledProblem, l2: np.ndarray) -> None:
         self.loss = loss = problem.loss
         self.n_contrasts = max(loss.n_scores - 1, 1)
         self.size = self.n_contrasts * loss.n_terms
@@ -152,7 +152,7 @@ def _standard_errors(
     return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
 
 
-def summarise(estimator: Any, problem: Problem, C: float, weighted: bool) -> Summary:
+def summarise(estimator: Any, problem: LabelledProblem, C: float, weighted: bool) -> Summary:
     loss, classes = problem.loss, estimator.classes_
     size = loss.n_scores * loss.n_terms
     require_memory(64 * size**2, f"A summary of {size:,} coefficients", "Use fewer features.")

@@ -32,32 +32,21 @@ SOLVERS = {
 
 
 class Problem:
-    """One data set under one estimator's settings, to be solved at any strength of penalty.
+    """One loss under one estimator's settings, to be solved at any strength of penalty.
 
     The solver's intercept belongs to the shifted data; `attributes` and `start_from` convert.
     """
 
-    # For the estimator, from whoever makes the problem.
-    classes: np.ndarray
-    class_factors: np.ndarray  # on the rows' weights, if there is a `class_weight`
-    start: np.ndarray | None = None
-
-    def __init__(self, settings: Any, X: Any, rows: Rows, path: bool = False) -> None:
-        self.settings, self.X, self.goal = settings, X, Goal.of(settings.tol)
-        self.total_weight = sum(rows.class_totals.tolist())
+    def __init__(self, settings: Any, X: Any, loss: LogisticLoss, path: bool = False) -> None:
+        self.settings, self.X, self.loss, self.goal = settings, X, loss, Goal.of(settings.tol)
+        self.total_weight = sum(loss.class_totals.tolist())
         self.penalises_intercept = settings.solver == "liblinear"
-        if self.penalises_intercept and len(rows.class_totals) > 2:
+        if self.penalises_intercept and loss.softmax:
             raise ValueError(
                 "The 'liblinear' solver does not support multiclass classification "
                 "(n_classes >= 3). Use another solver, or OneVsRestClassifier."
             )
-        fit_intercept = bool(settings.fit_intercept)
-        centre = fit_intercept and settings.solver not in ("liblinear", "gd")
-        self.loss = self._make_loss(rows, fit_intercept, centre)
-        self.solver = Solver(self.loss, path)
-
-    def _make_loss(self, rows: Rows, fit_intercept: bool, centre: bool) -> LogisticLoss:
-        return LocalLoss.of(self.X, rows, fit_intercept, centre)
+        self.solver = Solver(loss, path)
 
     def penalty(self, C: float, l1_ratio: float) -> Penalty:
         """The objective is divided by C, so that the loss is the same at every strength."""
@@ -153,6 +142,15 @@ class Problem:
         if loss.fit_intercept:
             weights = np.column_stack([weights, intercept + dot(weights, loss.shift)])
         return np.ascontiguousarray(weights)
+
+
+def local_loss(settings: Any, X: Any, rows: Rows) -> LocalLoss:
+    return LocalLoss.of(X, rows, bool(settings.fit_intercept), centres(settings))
+
+
+def centres(settings: Any) -> bool:
+    """Only a free intercept can absorb a shift of X, and the textbook method makes none."""
+    return bool(settings.fit_intercept) and settings.solver not in ("liblinear", "gd")
 
 
 def warn_unless_converged(status: Status, settings: Any) -> None:

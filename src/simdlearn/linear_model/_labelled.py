@@ -1,0 +1,61 @@
+"""The problem that a user's X, y and weights pose, wherever X is stored."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.storage import backend_for
+from .._core.validation import check_matrix
+from ._loss.loss import Rows, readable
+from ._solvers.problem import Problem, local_loss
+from ._targets import check_sample_weight, encode_targets, weigh
+
+Strength = tuple[float, float]  # C and l1_ratio
+
+
+class Table(NamedTuple):
+    """The data row by row, for splitting it. All but X is in this process."""
+
+    X: Any  # `X[numbers]` picks rows
+    rows: Rows
+    sample_weight: np.ndarray | None  # without the classes' factors, which `rows` includes
+
+
+class LabelledProblem(Problem, ABC):
+    classes: np.ndarray
+    class_factors: np.ndarray  # on the rows' weights, if there is a `class_weight`
+    start: np.ndarray | None = None
+
+    @abstractmethod
+    def table(self) -> Table: ...
+
+    @abstractmethod
+    def reweighted(self, rows: Rows) -> Problem:
+        """The same X under the table's labels and other weights, for a path of penalties."""
+
+
+class LocalProblem(LabelledProblem):
+    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> None:
+        X = check_matrix(X, model, reset=reset)
+        self.classes, rows = encode_targets(y, X.shape[0], type(model).__name__)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        rows, self.class_factors = weigh(rows, self.classes, weights, model.class_weight)
+        self._table = Table(readable(X), rows, weights)
+        super().__init__(model, X, local_loss(model, self._table.X, rows))
+
+    def table(self) -> Table:
+        return self._table
+
+    def reweighted(self, rows: Rows) -> Problem:
+        loss = local_loss(self.settings, self._table.X, rows)
+        return Problem(self.settings, self.X, loss, path=True)
+
+
+def labelled_problem(
+    model: Any, X: Any, y: Any, sample_weight: Any, reset: bool, strength: Strength | None = None
+) -> LabelledProblem:
+    """If told the `strength` that will be solved for, a back end may find a `start` on its way."""
+    if backend := backend_for(X):
+        return backend.logistic_problem(model, X, (y, sample_weight), reset, strength)
+    return LocalProblem(model, X, y, sample_weight, reset)
