@@ -41,8 +41,7 @@ def test_gradient_matches_finite_differences(isa, oracle, kind, dims, dof):
     layout = Layout(Y, dof)
     forces.start(layout)
     P = sparse.csr_array(forces.matrix()).toarray().astype(float) / forces.total
-    forces.update()
-    pull, push = forces.factors()
+    pull, push = forces.update()
     gradient = (pull * layout.attraction - push * layout.repulsion)[:, :dims]
     steps = 1e-6 * np.eye(Y.size).reshape(-1, *Y.shape)
     expected = [(oracle.kl(P, Y + h, dof) - oracle.kl(P, Y - h, dof)) / 2e-6 for h in steps]

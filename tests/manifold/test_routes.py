@@ -91,6 +91,7 @@ def test_forces(calls, blobs, n, dims, method, routes):
     [
         ({}, "principal"),
         ({"metric": "precomputed"}, "spectral"),
+        ({"init": "spectral"}, "spectral"),
         ({"init": np.eye(50, 2)}, "given"),
     ],
 )

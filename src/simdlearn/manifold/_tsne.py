@@ -17,12 +17,10 @@ from .._core.progress import Progress
 from .._core.storage import backend_for
 from .._core.threads import limit_threads, serial_blas
 from .._core.validation import check_matrix
-from ._embedding.optimizer import Optimizer, Stopping
+from ._embedding.fit import fit_map
 from ._embedding.problem import Problem, Settings
-from ._embedding.schedule import automatic_schedule, classic_schedule
 from ._embedding.start import INITIAL_SPREAD
 from ._embedding.transform import place_rows, stored_rows
-from ._forces.pairs import Layout
 
 _BASE_CONSTRAINTS = manifold.TSNE._parameter_constraints
 _MAX_INIT = 1e15  # squared distances must fit in float32
@@ -53,9 +51,9 @@ class TSNE(manifold.TSNE):
         a distance matrix or a sparse neighbour graph.
     metric_params : dict, default=None
         Keyword arguments for the metric.
-    init : {"pca", "random"} or ndarray of shape (n_samples, n_components), default="pca"
-        With precomputed distances, "pca" gives a spectral layout. An array may have any scale. To
-        go on from a finished map, pass it with ``early_exaggeration=1``.
+    init : {"pca", "spectral", "random"} or array of shape (n_samples, n_components), default="pca"
+        "spectral" lays out the neighbour graph, as "pca" does for precomputed distances. An array
+        may have any scale. To go on from a finished map, pass it with ``early_exaggeration=1``.
     verbose : int, default=0
         Show progress bars or, where the output is not a terminal, plain lines.
     random_state : int, RandomState or None, default=None
@@ -98,6 +96,7 @@ class TSNE(manifold.TSNE):
         **_BASE_CONSTRAINTS,
         "perplexity": [Interval(Real, 0, None, closed="neither"), list, tuple, np.ndarray],
         "metric": [StrOptions(_BASE_CONSTRAINTS["metric"][0].options | {"tanimoto"}), callable],
+        "init": [StrOptions({"pca", "spectral", "random"}), np.ndarray],
         "method": [StrOptions({"auto", "barnes_hut", "fft", "exact"})],
         "neighbors": [StrOptions({"auto", "exact"})],
         "exaggeration": [Interval(Real, 0, None, closed="neither")],
@@ -206,7 +205,7 @@ class TSNE(manifold.TSNE):
         with limit_threads(self.n_jobs), serial_blas:
             problem = Problem(X, settings, scales, self.n_components, start, progress)
             for model, perplexities in zip(models, scales, strict=True):
-                model._descend(problem, perplexities, progress)
+                model.__dict__.update(fit_map(problem, perplexities, self._dof(), model))
         rows = None if self.metric == "precomputed" else stored_rows(X)
         columns = {name: value for name, value in vars(models[0]).items() if name.endswith("_in_")}
         for model, perplexities in zip(models, scales, strict=True):
@@ -221,28 +220,6 @@ class TSNE(manifold.TSNE):
                 "dof": self._dof(),
                 "exaggeration": float(self.exaggeration),
             }
-
-    def _descend(self, problem: Problem, perplexities: list[float], progress: Progress) -> None:
-        afresh = self.learning_rate == "auto" and self.early_exaggeration > self.exaggeration
-        forces, start = problem.forces_and_start(perplexities, afresh)
-        layout = Layout(start, self._dof())
-        forces.start(layout)
-        ends = (self.early_exaggeration, self.exaggeration, self.max_iter)
-        if isinstance(self.learning_rate, str):
-            schedule = automatic_schedule(len(start), self._dof(), *ends)
-            self.learning_rate_ = schedule.stages[0].rate / self.early_exaggeration
-        else:
-            schedule = classic_schedule(self.learning_rate, *ends)
-            self.learning_rate_ = self.learning_rate
-
-        def watch(iteration: int, kl: float) -> object:
-            return self.callback and self.callback(iteration, kl, problem.embedding(layout))
-
-        callback = None if self.callback is None else watch
-        stopping = Stopping(self.min_grad_norm, self.n_iter_without_progress, callback)
-        optimizer = Optimizer(forces, schedule, stopping, progress)
-        self.kl_divergence_ = optimizer.run()
-        self.n_iter_, self.embedding_ = optimizer.iteration, problem.embedding(layout)
 
     def _dof(self) -> float:
         return float(self.dof or max(self.n_components - 1, 1))
@@ -263,8 +240,8 @@ class TSNE(manifold.TSNE):
             )
         return [float(value) for value in values]
 
-    def _checked_start(self, n_samples: int) -> np.ndarray | None:
-        """The starting map, unless it depends on the data."""
+    def _checked_start(self, n_samples: int) -> np.ndarray | str:
+        """The starting map, or its name if it depends on the data."""
         if self.n_components > 3 and self.method != "exact":
             raise ValueError(
                 "'n_components' should be inferior to 4 for the tree and the mesh. Use "
@@ -274,8 +251,8 @@ class TSNE(manifold.TSNE):
             raise ValueError("method='fft' needs n_components=2. Use method='auto'.")
         shape = (n_samples, self.n_components)
         if isinstance(self.init, str):
-            if self.init == "pca":
-                return None
+            if self.init != "random":
+                return self.init
             return INITIAL_SPREAD * check_random_state(self.random_state).standard_normal(shape)
         if self.init.shape != shape:
             raise ValueError(f"init must have the shape {shape}, but has {self.init.shape}.")

@@ -52,12 +52,12 @@ class Problem:
         settings: Settings,
         scales: list[list[float]],
         dims: int,
-        start: np.ndarray | None,
+        start: np.ndarray | str,
         progress: Progress,
     ) -> None:
         self.n = n = X.shape[0]
         self.settings, self.dims, self.progress = settings, dims, progress
-        self._uses_left, self._start_is_given = len(scales), start is not None
+        self._uses_left, self._start_is_given = len(scales), not isinstance(start, str)
         widest = max(scales, key=max)
         k = neighbor_count(widest, n - 1)
         if settings.method == "exact":
@@ -71,7 +71,7 @@ class Problem:
 
         with progress.phase("preparing rows") as phase:
             space = make_space(X, settings.metric, settings.metric_params)
-            if start is None and space.has_coordinates:
+            if isinstance(start, str) and start == "pca" and space.has_coordinates:
                 start = principal_layout(space.rows, dims)
         with progress.phase("neighbours", n) as search:
             space.report = search.advance if progress.bars else None
@@ -86,7 +86,7 @@ class Problem:
                 self._found = space.nearest(k, None, weigh)
         progress.line(f"[t-SNE] Computed neighbors for {n} samples in {search.seconds:.3f}s...")
         self.order, self._units = self._found.order, space.units
-        self._start = start if start is None or self.order is None else start[self.order]
+        self._start = start if isinstance(start, str) or self.order is None else start[self.order]
 
     def forces_and_start(
         self, perplexities: list[float], afresh: bool
@@ -105,7 +105,7 @@ class Problem:
             self.progress.line(f"[t-SNE] Computed conditional probabilities for sample {n} / {n}")
             sigma = self._units.metric_of_squared(1 / betas.mean()) if betas.any() else np.inf
             self.progress.line(f"[t-SNE] Mean sigma: {sigma:f}")
-        if self._start is None:
+        if isinstance(self._start, str):
             with self.progress.phase("spectral layout"):
                 return forces, spectral_layout(forces.matrix(), forces.row_sums, self.dims)
         if self._start_is_given:

@@ -24,6 +24,9 @@ MIN_ROWS_FOR_MESH = 8000
 MAX_FORCED_NODES = 2**20
 # On a mesh a point repels itself a little, which only a Z / n of this much drowns out.
 MIN_CROWDING_FOR_MESH = 3
+# Repulsion is the stiffer the less weight a point has around it. From this Z / n, it is smooth
+# enough to serve for two steps.
+MIN_CROWDING_FOR_REUSE = 12
 # The reported divergence deserves a tighter tree than a step does.
 MEASURING_ANGLE = 0.3
 SMALLEST_Z = 1e-30
@@ -42,20 +45,21 @@ class Forces(ABC):
         """P, as an array or a sparse matrix."""
 
     @abstractmethod
-    def update(self, repel: bool = True) -> None:
-        """Fill in the layout's forces. Unless `repel`, the last repulsion may be kept."""
+    def _fill_in(self) -> None:
+        """Bring the layout's forces, and Z, up to date."""
 
     @abstractmethod
     def _cost_and_Z(self) -> tuple[float, float]:
         """The sum of -P log w, and the sum of w."""
 
-    def start(self, layout: Layout) -> None:
-        self.layout = layout
+    def start(self, layout: Layout, reuse: bool = False) -> None:
+        self.layout, self._reuse, self._is_fresh = layout, reuse, False
         self.total = float(self.row_sums.sum(dtype=np.float64))
         self._negative_entropy = negative_entropy(self._entries.ravel())
 
-    def factors(self) -> tuple[float, float]:
+    def update(self) -> tuple[float, float]:
         """The gradient is the first times the attraction, less the second times the repulsion."""
+        self._fill_in()
         scale = 2 * (self.layout.dof + 1)
         return scale / self.total, scale / max(self.Z, SMALLEST_Z)
 
@@ -76,15 +80,15 @@ class DenseForces(Forces):
     def matrix(self) -> np.ndarray:
         return self._entries[:, : len(self._entries)]
 
-    def start(self, layout: Layout) -> None:
+    def start(self, layout: Layout, reuse: bool = False) -> None:
         super().start(layout)
         self._pairs = AllPairs(layout, self._entries)
 
-    def update(self, repel: bool = True) -> None:
+    def _fill_in(self) -> None:
         self.Z = self._pairs.update()
 
     def _cost_and_Z(self) -> tuple[float, float]:
-        self.update()
+        self._fill_in()
         return self._pairs.cost(), self.Z
 
 
@@ -101,8 +105,8 @@ class SparseForces(Forces):
         start = self.row_start.astype(sparse.get_index_dtype(maxval=stored.stop))
         return sparse.csr_array((self._entries[stored], self.column[stored], start), shape=(n, n))
 
-    def start(self, layout: Layout) -> None:
-        super().start(layout)
+    def start(self, layout: Layout, reuse: bool = False) -> None:
+        super().start(layout, reuse)
         n = len(layout.points)
         self._edges = EdgeForces(layout, self.row_start, self.column, self._entries)
         self._tree = QuadTree(layout, self.angle)
@@ -113,9 +117,11 @@ class SparseForces(Forces):
         elif self.method == "auto" and layout.dims == 2 and n >= MIN_ROWS_FOR_MESH:
             self._mesh = MeshRepulsion(layout, NODES_PER_POINT * n)
 
-    def update(self, repel: bool = True) -> None:
+    def _fill_in(self) -> None:
         self._edges.attract()
-        if not repel:
+        is_smooth = MIN_CROWDING_FOR_REUSE * len(self.row_sums) <= self.Z
+        self._is_fresh = not (self._reuse and self._is_fresh and is_smooth)
+        if not self._is_fresh:
             return
         crowded = MIN_CROWDING_FOR_MESH * len(self.row_sums)
         if self._mesh and crowded <= self.Z and (grid := self._mesh.fitting_grid()):
