@@ -1,18 +1,18 @@
 import pickle
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
-from sklearn import decomposition, linear_model, manifold
+from sklearn import decomposition
 
 import simdlearn
+from simdlearn._patch import ESTIMATORS
 
 NAMES = [
-    (linear_model, "LogisticRegression"),
-    (linear_model, "LogisticRegressionCV"),
-    (decomposition, "PCA"),
-    (decomposition, "IncrementalPCA"),
-    (manifold, "TSNE"),
+    (import_module(f"sklearn.{package}"), name)
+    for package, names in ESTIMATORS.items()
+    for name in names
 ]
 
 PROGRAM = """

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import simdlearn
+from simdlearn._patch import ESTIMATORS
 from simdlearn.manifold import trustworthiness
 
-NAMES = ("LogisticRegression", "LogisticRegressionCV", "PCA", "IncrementalPCA", "TSNE")
+NAMES = [name for names in ESTIMATORS.values() for name in names]
 GOOD_REASONS = {"their_algorithm", "private_name", "lifted_refusal", "their_fault"}
 EXPECTED = tomllib.loads(Path(__file__).with_name("expected_failures.toml").read_text("utf-8"))
 

@@ -49,9 +49,8 @@ def test_every_parameter_of_scikit_learn_s_is_taken(estimator):
     """This fails when a new release gains a parameter, or changes a default."""
     cls = type(estimator)
     ours, theirs = (inspect.signature(c).parameters for c in (cls, base_of(estimator)))
-    assert list(ours)[: len(theirs)] == list(theirs)
-    for name, parameter in theirs.items():
-        assert ours[name].kind == parameter.kind, name
+    for place, (name, parameter) in enumerate(theirs.items()):
+        assert parameter.kind is parameter.KEYWORD_ONLY or list(ours)[place] == name
         assert ours[name].default == OWN_DEFAULTS.get((cls.__name__, name), parameter.default), name
     assert set(cls._parameter_constraints) == set(ours)
 

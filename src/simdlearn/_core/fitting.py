@@ -4,6 +4,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from .estimator import refuse_redefined
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
@@ -18,9 +22,17 @@ def check_parameters(estimator: Any) -> None:
     setting = (type(estimator), values, types) if _SCALARS.issuperset(types) else None
     if setting in _valid_settings:
         return
+    if estimator._redefined:
+        refuse_redefined(estimator)
     estimator._validate_params()
-    if setting is not None and len(_valid_settings) < _MAX_REMEMBERED:
+    usual = estimator._validate_params.__module__ == "sklearn.base"  # or a subclass checks more
+    if usual and setting is not None and len(_valid_settings) < _MAX_REMEMBERED:
         _valid_settings.add(setting)
+
+
+def usual_errors() -> np.errstate:
+    """NumPy's default handling of floating-point errors, whatever `np.seterr` was told."""
+    return np.errstate(all="warn", under="ignore")
 
 
 def fit_method(method: Method) -> Method:
@@ -34,7 +46,8 @@ def fit_method(method: Method) -> Method:
         check_parameters(estimator)
         before = estimator.__dict__.copy()
         try:
-            return method(estimator, *args, **kwargs)
+            with usual_errors():
+                return method(estimator, *args, **kwargs)
         except BaseException:
             estimator.__dict__ = before
             raise

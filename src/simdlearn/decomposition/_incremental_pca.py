@@ -1,5 +1,6 @@
 """The IncrementalPCA estimator."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
 from .._core.fitting import fit_method
 from .._core.storage import record_passes
 from .._core.validation import check_in_place, refuse_non_finite, result_dtype
+from .._core.versions import Interval
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes
 from ._pca import TOLERANCES
@@ -66,7 +68,12 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         Only if X had string column names.
     """
 
-    _parameter_constraints = {**_ScikitIncrementalPCA._parameter_constraints}
+    _parameter_constraints = {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "whiten": ["boolean"],
+        "copy": ["boolean"],
+        "batch_size": [Interval(Integral, 1, None, closed="left"), None],
+    }
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.estimator import DropIn, refuse_redefined
 from .._core.storage import row_by_row
 from .._core.validation import check_matrix, refuse_non_finite, result_dtype
 from .._matrix import affine_map
@@ -50,7 +51,7 @@ def fitted_attributes(axes: Axes, n_samples: int, dtype: type) -> dict[str, Any]
         }
 
 
-class LinearModel:
+class LinearModel(DropIn):
     """Not a TransformerMixin, whose wrapper around `transform` would cost more than a row does."""
 
     whiten: bool
@@ -74,6 +75,8 @@ class LinearModel:
             With `whiten=True`, a component of no variance gives zeros.
         """
         self._require_fit()
+        if "_transform" in self._redefined:
+            refuse_redefined(self)
         return self._project(check_matrix(X, self, for_product=True), X)
 
     def _project(self, X: Any, original: Any) -> Any:
@@ -148,9 +151,3 @@ class LinearModel:
     def _require_fit(self) -> None:
         if "mean_" not in self.__dict__:
             check_is_fitted(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support = False
-        tags.input_tags.sparse = True
-        return tags

@@ -1,6 +1,6 @@
 """The PCA estimator."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA as _ScikitPCA
 from .._core.fitting import fit_method
 from .._core.storage import backend_for, record_passes, row_by_row
 from .._core.validation import check_in_place, check_matrix, refuse_non_finite, result_dtype
+from .._core.versions import Interval, RealNotInt, StrOptions
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes, narrowed_if_safe
 from ._solvers.axes import FULL_PRECISION, principal_axes
@@ -71,7 +72,22 @@ class PCA(LinearModel, _ScikitPCA):
            [ 5.]])
     """
 
-    _parameter_constraints = {**_ScikitPCA._parameter_constraints}
+    _parameter_constraints = {
+        "n_components": [
+            Interval(Integral, 0, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            StrOptions({"mle"}),
+            None,
+        ],
+        "copy": ["boolean"],
+        "whiten": ["boolean"],
+        "svd_solver": [StrOptions({"auto", "full", "covariance_eigh", "arpack", "randomized"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
+        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "power_iteration_normalizer": [StrOptions({"auto", "QR", "LU", "none"})],
+        "random_state": ["random_state"],
+    }
 
     def __init__(
         self,
@@ -125,11 +141,9 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        if backend_for(X):
-            return self.fit(X).transform(X)
-        checked = check_matrix(X, self, reset=True)
+        checked = check_in_place(X, self, reset=True)
         self._fit_checked(checked)
-        return self._project(checked, X)
+        return LinearModel.transform(self, X) if backend_for(X) else self._project(checked, X)
 
     def _fit_checked(self, X: Any) -> None:
         n, d = X.shape

@@ -8,6 +8,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.estimator import DropIn
 from .._core.storage import backend_for, row_by_row
 from .._core.validation import check_matrix, refuse_non_finite
 from ._inference.errors import summarise
@@ -18,7 +19,7 @@ from ._loss.output import linear_output
 from ._targets import check_sample_weight
 
 
-class LogisticClassifier:
+class LogisticClassifier(DropIn):
     classes_: np.ndarray
     coef_: Any
     intercept_: np.ndarray
@@ -177,8 +178,3 @@ class LogisticClassifier:
         self
         """
         return CallbackSupportMixin.set_callbacks(self, *callbacks)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support = False
-        return tags

@@ -2,31 +2,35 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn import manifold
 from sklearn.base import clone
+from sklearn.neighbors import VALID_METRICS
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.estimator import DropIn, is_given, refuse_both
 from .._core.fitting import check_parameters, fit_method
 from .._core.progress import Progress
 from .._core.storage import backend_for
 from .._core.threads import limit_threads, serial_blas
 from .._core.validation import check_matrix
+from .._core.versions import OR_UNSET, UNSET, Interval, StrOptions, installed_defaults
 from ._embedding.fit import fit_map
 from ._embedding.problem import Problem, Settings
 from ._embedding.start import INITIAL_SPREAD
 from ._embedding.transform import place_rows, stored_rows
 
-_BASE_CONSTRAINTS = manifold.TSNE._parameter_constraints
+_DEFAULTS = installed_defaults(manifold.TSNE)
+_METRICS = {*VALID_METRICS["brute"], "matching", "tanimoto"}
+_DEFAULT_MAX_ITER = 1000
 _MAX_INIT = 1e15  # squared distances must fit in float32
 
 
-class TSNE(manifold.TSNE):
+class TSNE(DropIn, manifold.TSNE):
     """t-distributed stochastic neighbour embedding. docs/tsne.md has the mathematics.
 
     Parameters
@@ -65,6 +69,8 @@ class TSNE(manifold.TSNE):
         The widest that a tree cell may look, as width over distance, and act as one point.
     n_jobs : int, default=None
         The most threads. None and -1 mean all cores.
+    n_iter : int, optional
+        scikit-learn 1.6's other name for `max_iter`.
     neighbors : {"auto", "exact"}, default="auto"
         On large dense data, "auto" may miss neighbours that hold up to 1% of the affinity.
     exaggeration : float, default=1.0
@@ -93,10 +99,21 @@ class TSNE(manifold.TSNE):
     """
 
     _parameter_constraints = {
-        **_BASE_CONSTRAINTS,
+        "n_components": [Interval(Integral, 1, None, closed="left")],
         "perplexity": [Interval(Real, 0, None, closed="neither"), list, tuple, np.ndarray],
-        "metric": [StrOptions(_BASE_CONSTRAINTS["metric"][0].options | {"tanimoto"}), callable],
+        "early_exaggeration": [Interval(Real, 1, None, closed="left")],
+        "learning_rate": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
+        "max_iter": [Interval(Integral, 250, None, closed="left"), None],
+        "n_iter_without_progress": [Interval(Integral, -1, None, closed="left")],
+        "min_grad_norm": [Interval(Real, 0, None, closed="left")],
+        "metric": [StrOptions(_METRICS), callable],
+        "metric_params": [dict, None],
         "init": [StrOptions({"pca", "spectral", "random"}), np.ndarray],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "angle": [Interval(Real, 0, 1, closed="both")],
+        "n_jobs": [None, Integral],
+        "n_iter": [Interval(Integral, 250, None, closed="left"), OR_UNSET],
         "method": [StrOptions({"auto", "barnes_hut", "fft", "exact"})],
         "neighbors": [StrOptions({"auto", "exact"})],
         "exaggeration": [Interval(Real, 0, None, closed="neither")],
@@ -112,7 +129,7 @@ class TSNE(manifold.TSNE):
         perplexity: float | list[float] = 30.0,
         early_exaggeration: float = 12.0,
         learning_rate: float | str = "auto",
-        max_iter: int = 1000,
+        max_iter: int | None = _DEFAULTS["max_iter"],
         n_iter_without_progress: int = 300,
         min_grad_norm: float = 1e-7,
         metric: str | Callable = "euclidean",
@@ -123,6 +140,7 @@ class TSNE(manifold.TSNE):
         method: str = "auto",
         angle: float = 0.5,
         n_jobs: int | None = None,
+        n_iter: int | str = UNSET,
         neighbors: str = "auto",
         exaggeration: float = 1.0,
         dof: float | None = None,
@@ -144,6 +162,7 @@ class TSNE(manifold.TSNE):
         self.method = method
         self.angle = angle
         self.n_jobs = n_jobs
+        self.n_iter = n_iter
         self.neighbors = neighbors
         self.exaggeration = exaggeration
         self.dof = dof
@@ -153,12 +172,14 @@ class TSNE(manifold.TSNE):
     @fit_method
     def fit(self, X: Any, y: Any = None) -> Self:
         """Map the rows of X, of shape (n_samples, n_features), into `embedding_`."""
-        self._fit_each([self], X)
+        self.fit_transform(X)  # as in scikit-learn, so that a subclass's takes effect
         return self
 
+    @fit_method
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return `embedding_`."""
-        return self.fit(X).embedding_
+        self._fit_each([self], X)
+        return self.embedding_
 
     def sweep(self, X: Any, perplexities: Iterable[float | list[float]]) -> list[Self]:
         """Fit a clone at each perplexity, on one neighbour search. This model is left as it is."""
@@ -177,7 +198,7 @@ class TSNE(manifold.TSNE):
         ``metric="precomputed"``, X holds distances to the training rows.
         """
         check_is_fitted(self, "embedding_")
-        if "rows" not in self._training:
+        if "rows" not in vars(self).get("_training", ()):
             raise ValueError(
                 "transform needs the training rows, which this model's pickle left out. Set "
                 "store_rows=True before pickling it, if whoever gets the pickle may see them."
@@ -191,6 +212,7 @@ class TSNE(manifold.TSNE):
             return place_rows(self, X)
 
     def _fit_each(self, models: list[Self], given: Any) -> None:
+        refuse_both(self, "max_iter", "n_iter")
         advice = "Fit a sample, as in fit(X[::1000]); transform(X) then places all rows, lazily."
         if backend := backend_for(given):
             X = backend.gathered(given, models[0], True, advice)
@@ -220,6 +242,9 @@ class TSNE(manifold.TSNE):
                 "dof": self._dof(),
                 "exaggeration": float(self.exaggeration),
             }
+
+    def _most_steps(self) -> Any:
+        return self.n_iter if is_given(self, "n_iter") else self.max_iter or _DEFAULT_MAX_ITER
 
     def _dof(self) -> float:
         return float(self.dof or max(self.n_components - 1, 1))

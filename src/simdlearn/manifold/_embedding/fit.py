@@ -46,11 +46,11 @@ def fit_map(problem: Problem, perplexities: list[float], dof: float, model: Any)
     layout = Layout(start, dof)
     forces.start(layout, reuse=automatic)
     if automatic:
-        schedule = automatic_schedule(problem.n, dof, early, late, model.max_iter)
+        schedule = automatic_schedule(problem.n, dof, early, late, model._most_steps())
         # A hub is held by many edges, and would oscillate at the rate that suits other points.
         step = Descent(layout, mobility=2 / np.maximum(forces.row_sums, 1))
     else:
-        schedule = classic_schedule(model.learning_rate, early, late, model.max_iter)
+        schedule = classic_schedule(model.learning_rate, early, late, model._most_steps())
         step = Descent(layout, mobility=1.0)
 
     def watch(iteration: int, kl: float) -> object:
