@@ -2,7 +2,7 @@
 //
 // Each thread starts on its own run of consecutive tasks, so repeated loops find their data in the
 // same cache, and then helps with the others' runs. The caller never waits for a worker to wake. A
-// second caller that finds the team busy works alone, so concurrent fits do not oversubscribe.
+// second caller that finds the team busy works alone. Whoever waits spins briefly, and then sleeps.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <new>
 #include <thread>
 
 #include "dispatch.h"
@@ -46,45 +47,6 @@ public:
         return true;
     }
 
-private:
-    using Clock = std::chrono::steady_clock;
-    static constexpr int max_seats = 256;
-    // Long enough to bridge the serial code between a solver's passes; waking costs about 50 us.
-    static constexpr std::chrono::microseconds spin_time{300};
-    static constexpr std::chrono::milliseconds poll_interval{50};
-
-    enum State { idle, invited, working };
-    struct alignas(128) Seat {
-        std::atomic<State> state{idle};
-        std::atomic<Index> next{0};
-        Index end = 0;
-    };
-    struct Loop {
-        Task task;
-        void* context;
-        int n_seats;
-    };
-
-    Seat seats[max_seats];
-    Loop loop{};
-    std::atomic<bool> busy{false};
-    std::atomic<int> sleepers{0};
-    int n_workers = 0;
-    std::mutex mutex;
-    std::condition_variable wake;
-
-    // Never destroyed: workers may outlive static destructors. A forked child has none of the
-    // workers and perhaps a locked mutex, so it starts a new team.
-    static Team* instance() {
-        static Team* team = [] {
-#ifndef _WIN32
-            pthread_atfork(nullptr, nullptr, [] { new (instance()) Team; });
-#endif
-            return new Team;
-        }();
-        return team;
-    }
-
     static bool poll_is_due() {
         static thread_local Clock::time_point last;
         const auto now = Clock::now();
@@ -93,16 +55,79 @@ private:
         return true;
     }
 
+private:
+    using Clock = std::chrono::steady_clock;
+    static constexpr int max_seats = 256;
+    // Long enough to bridge the serial code between a solver's passes; waking costs about 50 us.
+    static constexpr std::chrono::microseconds spin_time{300};
+    static constexpr std::chrono::milliseconds poll_interval{50};
+
+    enum State { idle, invited, working };
+    // Seat 0 is the caller's.
+    struct alignas(128) Seat {
+        std::atomic<State> state{idle};
+        std::atomic<Index> next{0};
+        Index end = 0;
+        std::atomic<bool> asleep{false};
+        std::mutex mutex;
+        std::condition_variable bell;
+
+        // Returns when `ready`, or when woken even if that has passed again.
+        template <class Ready>
+        void await(Ready ready) {
+            if (spin_until(ready)) return;
+            std::unique_lock<std::mutex> lock(mutex);
+            asleep.store(true);
+            if (!ready()) bell.wait(lock);
+            asleep.store(false);
+        }
+
+        void wake() {
+            if (!asleep.load()) return;
+            { std::lock_guard<std::mutex> has_begun_to_wait(mutex); }
+            bell.notify_one();
+        }
+    };
+    struct Loop {
+        Task task;
+        void* context;
+        int n_seats;
+    };
+
+    Seat seats[max_seats];
+    // A bit for each seat whose run has tasks left, so that helpers need not touch the others.
+    alignas(128) std::atomic<uint64_t> open_runs[max_seats / 64];
+    alignas(128) Loop loop{};
+    std::atomic<bool> busy{false};
+    int n_workers = 0;
+
+    // Never destroyed: workers may outlive static destructors. A forked child has none of the
+    // workers and perhaps a locked mutex, so it starts a new team. The memory is static because
+    // an over-aligned `new` needs a recent macOS.
+    static Team* instance() {
+        alignas(Team) static unsigned char memory[sizeof(Team)];
+        static Team* team = [] {
+#ifndef _WIN32
+            pthread_atfork(nullptr, nullptr, [] { new (memory) Team; });
+#endif
+            return new (memory) Team;
+        }();
+        return team;
+    }
+
     // Spins until `ready`, or gives up after spin_time. Yielding lets a thread that shares this
     // core get on with the work that we are waiting for.
     template <class Ready>
     static bool spin_until(Ready ready) {
+        if (ready()) return true;
         const auto deadline = Clock::now() + spin_time;
         do {
             for (int i = 0; i < 128; ++i) {
                 if (ready()) return true;
 #if defined(__x86_64__) || defined(_M_X64)
                 _mm_pause();
+#elif defined(__aarch64__)
+                __asm__ __volatile__("isb");  // Arm's own `yield` does not pause most cores
 #endif
             }
             std::this_thread::yield();
@@ -110,11 +135,21 @@ private:
         return false;
     }
 
+    // Each thread wakes two more, so that the caller makes two system calls however many it invites.
+    void wake_next(int seat) {
+        for (int s = 2 * seat + 1; s < std::min(2 * seat + 3, loop.n_seats); ++s) seats[s].wake();
+    }
+
     template <class KeepGoing>
     bool run_tasks(int seat, KeepGoing keep_going) {
+        constexpr auto relaxed = std::memory_order_relaxed;
+        wake_next(seat);
         for (int offset = 0; offset < loop.n_seats; ++offset) {
-            Seat& owner = seats[(seat + offset) % loop.n_seats];
-            for (Index i; (i = owner.next.fetch_add(1, std::memory_order_relaxed)) < owner.end;) {
+            const int s = (seat + offset) % loop.n_seats;
+            const uint64_t bit = uint64_t(1) << s % 64;
+            if (!(open_runs[s / 64].load(relaxed) & bit)) continue;
+            for (Index i; (i = seats[s].next.fetch_add(1, relaxed)) < seats[s].end;) {
+                if (i + 1 == seats[s].end) open_runs[s / 64].fetch_and(~bit, relaxed);
                 loop.task(loop.context, i, seat);
                 if (!keep_going()) return false;
             }
@@ -136,17 +171,16 @@ private:
             seats[s].next.store(n_tasks * s / n, std::memory_order_relaxed);
             seats[s].end = n_tasks * (s + 1) / n;
         }
-        for (int s = 1; s < n; ++s) seats[s].state.store(invited);
-        if (sleepers.load() > 0) {
-            std::lock_guard<std::mutex> lock(mutex);
-            wake.notify_all();
-        }
+        for (int s = 0; s < n; s += 64) open_runs[s / 64].store(~uint64_t(0), std::memory_order_relaxed);
+        // The last seat first, so that each is invited before the thread that wakes it.
+        for (int s = n - 1; s > 0; --s) seats[s].state.store(invited);
         const bool completed = run_tasks(0, keep_going);
         for (int s = 0; s < n && !completed; ++s) seats[s].next.store(n_tasks);
         for (int s = 1; s < n; ++s) {
             State unanswered = invited;
             if (seats[s].state.compare_exchange_strong(unanswered, idle)) continue;
-            while (!spin_until([&] { return seats[s].state.load() == idle; })) {}
+            auto has_left = [&] { return seats[s].state.load() == idle; };
+            while (!has_left()) seats[0].await(has_left);
         }
         busy.store(false, std::memory_order_release);
         return completed;
@@ -154,19 +188,14 @@ private:
 
     void work(int seat) {
         std::atomic<State>& state = seats[seat].state;
-        auto is_invited = [&] { return state.load() == invited; };
         for (;;) {
-            if (!spin_until(is_invited)) {
-                std::unique_lock<std::mutex> lock(mutex);
-                ++sleepers;
-                // A withdrawn invitation also ends the sleep: more loops are likely to follow.
-                if (!is_invited()) wake.wait(lock);
-                --sleepers;
-            }
+            // A withdrawn invitation also ends the sleep: more loops are likely to follow.
+            seats[seat].await([&] { return state.load() == invited; });
             State expected = invited;
             if (!state.compare_exchange_strong(expected, working)) continue;
             run_tasks(seat, [] { return true; });
-            state.store(idle, std::memory_order_release);
+            state.store(idle);
+            seats[0].wake();
         }
     }
 };

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 
 import numpy as np
 import psutil
@@ -17,6 +18,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from simdlearn import PCA, TSNE, IncrementalPCA, LogisticRegression, LogisticRegressionCV
+from simdlearn._core.runtime import thread_count
 from simdlearn._core.threads import blas_libraries, serial_blas
 
 unix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or interval timers")
@@ -59,17 +61,61 @@ def test_fits_from_several_threads_give_the_bits_of_one_thread():
     assert threadpool_info() == pools
 
 
-def test_blas_is_restored_by_whichever_thread_leaves_last():
-    def counts():
-        return {library.get_num_threads() for library in blas_libraries()}
+def blas_threads():
+    return {library.get_num_threads() for library in blas_libraries()}
 
+
+@pytest.mark.parametrize("first_in", [False, True], ids=["inner", "outer"])
+@pytest.mark.parametrize("first_out", [False, True], ids=["stays", "leaves"])
+def test_overlapping_fits_each_have_a_serial_blas_and_restore_it(first_in, first_out):
+    """Some libraries have a count for each thread, and others one for the process."""
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
-        earlier = counts()
+        threads = [lambda f, *args: other.submit(f, *args).result(), lambda f, *args: f(*args)]
+        earlier = [on(blas_threads) for on in threads]
+        threads[first_in](serial_blas.__enter__)
+        threads[not first_in](serial_blas.__enter__)
+        inside = [on(blas_threads) for on in threads]
+        threads[first_out](serial_blas.__exit__, None, None, None)
+        inside.append(threads[not first_out](blas_threads))
+        threads[not first_out](serial_blas.__exit__, None, None, None)
+        assert set().union(*inside) <= {1}
+        assert [on(blas_threads) for on in threads] == earlier
+
+
+def fork_beside_a_fit():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        earlier = blas_threads()
         other.submit(serial_blas.__enter__).result()
-        with serial_blas:
-            other.submit(serial_blas.__exit__).result()
-            assert counts() <= {1}
-        assert counts() == earlier
+        if not (child := os.fork()):
+            PCA(2).fit(data(300, 30)[0])
+            os._exit(blas_threads() != earlier)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+@unix_only
+def test_a_child_forked_during_another_thread_s_fit_gets_blas_back(run_alone):
+    run_alone(fork_beside_a_fit)
+
+
+def test_ctrl_c_at_any_moment_of_a_fit_leaves_the_thread_counts_as_they_were():
+    X, y = data(40, 5)
+    model = LogisticRegression(n_jobs=1).fit(X, y)
+
+    def press(frame, event, argument):
+        if event in ("call", "c_return") and next(moments) == chosen:  # when Python looks
+            raise KeyboardInterrupt
+
+    with threadpool_limits(2):
+        earlier = blas_threads(), thread_count()
+        for chosen in count():  # noqa: B007
+            moments = count()
+            with suppress(KeyboardInterrupt), np.errstate():  # NumPy's own `with` can be cut short
+                sys.setprofile(press)
+                model.fit(X, y)
+                sys.setprofile(None)
+                break
+            assert (blas_threads(), thread_count()) == earlier
+    assert chosen > 30
 
 
 def fit_in_child_and_grandchild():
@@ -183,9 +229,8 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size_and_advice(run_alone):
 def fit_with_ever_more_memory():
     np.setbufsize(64)  # NumPy itself crashes if it cannot map a ufunc's buffer
     jobs = threaded_jobs()
-    expected = list(map(outcome, jobs))  # BLAS aborts if it cannot have its first buffers
     n_failures = 0
-    for job, bits in zip(jobs, expected, strict=True):
+    for job in jobs:  # the first ones find BLAS without its work memory
         for extra_bytes in 1e4 * 2.0 ** np.arange(18):
             allow_only(extra_bytes)
             try:
@@ -195,7 +240,7 @@ def fit_with_ever_more_memory():
                 n_failures += 1
             finally:
                 allow_only(1e12)
-        assert result == bits
+        assert result == outcome(job)
     assert n_failures > len(jobs)
 
 

@@ -38,7 +38,7 @@ int sum(const std::vector<int>& values) { return std::accumulate(values.begin(),
 int run_loops(int n_loops) {
     int by_workers = 0;
     for (int i = 0; i < n_loops; ++i) {
-        const int n_tasks = i % 37, n_threads = 1 + i % 8;
+        const int n_tasks = i % 37 + (i % 50 ? 0 : 200), n_threads = i % 50 ? 1 + i % 8 : 70;
         Counts counts{std::vector<int>(n_tasks), std::vector<int>(n_threads), i % 5 ? 0us : 20us};
         require(Team::run(count, &counts, n_tasks, n_threads, [] { return 0; }), "a loop ends");
         require(counts.by_task == std::vector<int>(n_tasks, 1), "each task runs once");
@@ -47,6 +47,19 @@ int run_loops(int n_loops) {
         if (i % 100 == 0) std::this_thread::sleep_for(2ms);  // the workers fall asleep
     }
     return by_workers;
+}
+
+// No task ends until all have begun, so this hangs if a sleeping worker is not woken. The workers
+// then outlast the caller's spin, so it also hangs if the caller is not.
+void wake_everyone(int n_threads) {
+    std::this_thread::sleep_for(5ms);
+    std::atomic<int> missing{n_threads};
+    auto meet = [](void* context, Index, int seat) {
+        auto& missing = *static_cast<std::atomic<int>*>(context);
+        for (--missing; missing > 0;) std::this_thread::sleep_for(100us);
+        if (seat) std::this_thread::sleep_for(5ms);
+    };
+    require(Team::run(meet, &missing, n_threads, n_threads, [] { return 0; }), "all wake");
 }
 
 void interrupt_a_loop() {
@@ -60,6 +73,7 @@ void interrupt_a_loop() {
 
 int main() {
     require(run_loops(2000) > 0, "workers take part");
+    for (int n_threads : {2, 3, 70, 16}) wake_everyone(n_threads);
     interrupt_a_loop();
     std::vector<std::thread> callers;
     for (int i = 0; i < 3; ++i) callers.emplace_back(run_loops, 1000);

@@ -1,10 +1,12 @@
+import os
+import sys
 import threading
 
 import pytest
 from threadpoolctl import threadpool_limits
 
 from simdlearn import show_config
-from simdlearn._core import runtime
+from simdlearn._core import cores, runtime
 from simdlearn._core.threads import blas_libraries, limit_threads, serial_blas
 
 
@@ -39,6 +41,32 @@ def test_blas_is_restored_after_the_last_holder():
                 pass
             assert set(blas_threads()) <= {1}
         assert blas_threads() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's description of the cores")
+@pytest.mark.parametrize(
+    ("mask", "quota", "asked", "expected"),
+    [
+        (range(8), 8, "", 4),
+        ([0, 1, 4, 5], 8, "", 2),
+        ([0, 1, 2], 8, "", 3),
+        (range(8), 6, "", 4),
+        (range(8), 3, "", 3),
+        (range(8), 8, "2,1", 2),
+        (range(8), 8, "16", 4),
+        (range(8), 8, "0", 4),
+        ([8, 9], 8, "", 2),  # of which nothing is known
+    ],
+)
+def test_physical_cores_are_counted(mask, quota, asked, expected, tmp_path, monkeypatch):
+    for cpu in range(8):
+        (folder := tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(f"{cpu % 4},{cpu % 4 + 4}\n")
+    monkeypatch.setattr(cores, "CPUS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(mask))
+    monkeypatch.setattr(cores.joblib, "cpu_count", lambda: min(quota, len(mask)))
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert cores.default_threads() == expected
 
 
 def test_show_config(isa, capsys):

@@ -14,6 +14,8 @@ cdef Isa active_isa() noexcept nogil
 cpdef int thread_count() except -1
 # Call without the GIL. Raises KeyboardInterrupt between tasks, so keep each well under a second.
 cdef int parallel_for(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil
+# For a long serial loop without the GIL, which this takes only now and then.
+cdef int poll_signals() except -1 nogil
 
 
 cdef inline Index ceil_div(Index n, Index size) noexcept nogil:

@@ -4,7 +4,7 @@ import os
 
 from cpython.exc cimport PyErr_CheckSignals
 
-import joblib
+from simdlearn._core.cores import default_threads
 
 
 cdef extern from "cpu.h" namespace "simdlearn":
@@ -12,6 +12,7 @@ cdef extern from "cpu.h" namespace "simdlearn":
 
 cdef extern from "team.h" namespace "simdlearn" nogil:
     int thread_cap
+    bint poll_is_due "simdlearn::Team::poll_is_due"()
     bint run_team "simdlearn::Team::run"(Task, void*, Index, int, int (*)() except -1 nogil)
 
 cdef extern from *:
@@ -54,11 +55,9 @@ cdef Isa active_isa() noexcept nogil:
 
 
 def get_thread_limit():
-    """The process-wide limit: the usable physical cores, or fewer if OMP_NUM_THREADS says so."""
-    if simdlearn_thread_limit == 0:  # counting cores starts a process, so not at import
-        cores = joblib.cpu_count(only_physical_cores=True)
-        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        set_thread_limit(min(int(asked) or cores, cores) if asked.isdecimal() else cores)
+    """The process-wide limit."""
+    if simdlearn_thread_limit == 0:  # not at import: a worker process may set its affinity later
+        set_thread_limit(default_threads())
     return simdlearn_thread_limit
 
 
@@ -67,11 +66,29 @@ def set_thread_limit(int n_threads):
     simdlearn_thread_limit = max(n_threads, 1)
 
 
-def swap_thread_cap(int n_threads):
-    """Cap the loops that this thread starts (0 for no cap), and return the earlier cap."""
-    global thread_cap
-    earlier, thread_cap = thread_cap, n_threads
-    return earlier
+cdef class limit_threads:
+    """Lower the calling thread's team size. As in joblib, -1 is all and -2 all but one.
+
+    Compiled, so that Ctrl-C cannot come between leaving the block and restoring the size.
+    """
+
+    cdef int cap, earlier
+
+    def __init__(self, n_jobs):
+        if n_jobs == 0:
+            raise ValueError("n_jobs=0 has no meaning; use None or -1 for all cores.")
+        self.cap = thread_cap
+        if n_jobs is not None:
+            available = thread_count()
+            self.cap = min(n_jobs, available) if n_jobs > 0 else max(available + 1 + n_jobs, 1)
+
+    def __enter__(self):
+        global thread_cap
+        self.earlier, thread_cap = thread_cap, self.cap
+
+    def __exit__(self, kind, error, traceback):
+        global thread_cap
+        thread_cap = self.earlier
 
 
 cpdef int thread_count() except -1:
@@ -83,6 +100,10 @@ cpdef int thread_count() except -1:
 cdef int check_signals() except -1 nogil:
     with gil:
         return PyErr_CheckSignals()
+
+
+cdef int poll_signals() except -1 nogil:
+    return check_signals() if poll_is_due() else 0
 
 
 cdef int parallel_for(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil:

@@ -1,15 +1,24 @@
 """How many threads run: `n_jobs`, threadpoolctl, and keeping BLAS out of the team's way."""
 
+import ctypes
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from functools import cache
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
 import threadpoolctl
 
 from . import runtime
+from .holds import SerialBlas
+from .memory import address_room
+from .runtime import limit_threads
+
+__all__ = ["blas_libraries", "limit_threads", "serial_blas"]
+
+ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+# What OpenBLAS maps for each thread that calls it, in its largest builds.
+BLAS_BUFFER_BYTES = 2**27 + 2**20
 
 
 class _TeamController(threadpoolctl.LibController):
@@ -32,68 +41,59 @@ class _TeamController(threadpoolctl.LibController):
 threadpoolctl.register(_TeamController)
 
 
-@contextmanager
-def limit_threads(n_jobs: int | None) -> Iterator[None]:
-    """Lower the calling thread's team size. As in joblib, -1 is all and -2 all but one."""
-    if n_jobs == 0:
-        raise ValueError("n_jobs=0 has no meaning; use None or -1 for all cores.")
-    if n_jobs is None:
-        yield
-        return
-    available = runtime.thread_count()
-    cap = min(n_jobs, available) if n_jobs > 0 else max(available + 1 + n_jobs, 1)
-    earlier = runtime.swap_thread_cap(cap)
-    try:
-        yield
-    finally:
-        runtime.swap_thread_cap(earlier)
-
-
 @cache
 def blas_libraries() -> list[threadpoolctl.LibController]:
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _set_blas_threads(counts: list[int]) -> None:
-    # threadpoolctl ignores every thread but the one that last set OpenBLAS's count. The last fit to
-    # leave may not be on the thread of the first to enter, and neither should keep that claim.
-    release = threadpoolctl.OpenBLASController.clear_controlling_thread
-    release(force=True)
-    for library, n_threads in zip(blas_libraries(), counts, strict=True):
-        library.set_num_threads(n_threads)
-    release()
+def _address(library: Any, name: str) -> int:
+    """Of a function, or 0 if the library has none of that name."""
+    return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
 
 
-class _SerialBlas:
-    """Holds BLAS at one thread while any fit is inside, and restores it after the last.
-
-    Threaded BLAS rounds differently at each thread count, and its idle threads spin on the
-    cores that the team needs.
-    """
-
-    def __init__(self) -> None:
-        self._holders = 0
-        self._earlier: list[int] = []
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._holders == 0:
-                self._earlier = [library.get_num_threads() for library in blas_libraries()]
-                _set_blas_threads([1] * len(self._earlier))
-            self._holders += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                _set_blas_threads(self._earlier)
+def _thread_setting(library: threadpoolctl.LibController) -> tuple[int, int, bool]:
+    dynlib, kind = library.dynlib, library.internal_api
+    if kind == "mkl":
+        return 0, _address(dynlib, "MKL_Set_Num_Threads_Local"), True
+    if kind == "openblas" and library.threading_layer == "openmp" and sys.platform != "win32":
+        get = _address(dynlib, "omp_get_max_threads")
+        return get, _address(dynlib, "omp_set_num_threads"), True
+    name = next(name for name in library.check_symbols if hasattr(dynlib, name))  # the getter's
+    return _address(dynlib, name), _address(dynlib, name.replace("_get_", "_set_")), kind == "blis"
 
 
-serial_blas = _SerialBlas()
+@cache
+def _thread_settings() -> list[tuple[int, int, bool]]:
+    # FlexiBLAS only passes calls on, to a library that is listed too.
+    found = [_thread_setting(lib) for lib in blas_libraries() if lib.internal_api != "flexiblas"]
+    if sys.platform == "darwin":  # threadpoolctl does not know Apple's, which macOS 15 can limit
+        apple = ctypes.CDLL(ACCELERATE)
+        found += [(_address(apple, "BLASGetThreading"), _address(apple, "BLASSetThreading"), True)]
+    return [setting for setting in found if setting[1]]
 
-if hasattr(os, "register_at_fork"):  # the lock's holder does not exist in a forked child
-    os.register_at_fork(after_in_child=serial_blas.renew_lock)
+
+def _reserve_buffers(n_threads: int) -> bool:
+    """Have OpenBLAS map its work memory now: if that fails later, it retries for ever or exits."""
+    if n_threads > 1 and address_room() == float("inf"):
+        return False
+    for library in blas_libraries():
+        if _address(library.dynlib, "blas_memory_alloc"):
+            take, give_back = library.dynlib.blas_memory_alloc, library.dynlib.blas_memory_free
+            take.restype, give_back.argtypes, buffers = ctypes.c_void_p, [ctypes.c_void_p], []
+            try:
+                for _ in range(n_threads):
+                    if address_room() < BLAS_BUFFER_BYTES:
+                        raise MemoryError("The address-space limit leaves no room for BLAS.")
+                    buffers.append(take(0))
+            finally:
+                for buffer in buffers:
+                    give_back(buffer)
+    return True
+
+
+# Threaded BLAS rounds differently at each thread count, and its idle threads spin on the cores
+# that the team needs.
+serial_blas = SerialBlas(_thread_settings, _reserve_buffers)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
