@@ -70,11 +70,12 @@ def deflated(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
 
 def orthonormalised(columns: np.ndarray) -> np.ndarray:
     """Nearly orthonormal columns as orthonormal rows. Errors point along the earlier ones."""
+    rows = columns.T
     while True:
-        overlaps = DenseMatrix(columns).gram()[0]
+        overlaps = DenseMatrix(rows.T).gram()[0]
         overlaps.flat[:: len(overlaps) + 1] = (overlaps.diagonal() - 1) / 2
         error = np.abs(overlaps).max()
         if error > NO_OVERLAP:  # a Newton step, which squares it
-            columns = columns - DenseMatrix(columns).product(np.triu(overlaps))
+            rows = DenseMatrix(np.eye(len(rows)) - np.tril(overlaps)).product(rows)
         if len(overlaps) * error**2 <= NO_OVERLAP:
-            return columns.T
+            return rows
