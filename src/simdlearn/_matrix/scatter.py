@@ -1,4 +1,4 @@
-"""The centred Gram matrix in one pass, with an estimate of its own rounding error."""
+"""The Gram matrix, centred or not, in one pass, with an estimate of its own rounding error."""
 
 from contextlib import suppress
 from functools import partial, reduce
@@ -74,9 +74,14 @@ def centred(X: Matrix, mean: np.ndarray, scale: float) -> Matrix:
     return X.view(mean, None if scale == 1 else np.full(len(mean), scale))
 
 
+def dense_copy(X: Any) -> np.ndarray:
+    return np.array(X, np.float64) if isinstance(X, np.ndarray) else X.astype(np.float64).toarray()
+
+
 def centred_rows(X: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A dense float64 copy of X about its exact mean, and how far that is from `mean`."""
-    rows = np.subtract(X if isinstance(X, np.ndarray) else X.toarray(), mean, dtype=np.float64)
+    rows = dense_copy(X)
+    rows -= mean
     offset = rows.mean(axis=0)
     rows -= offset
     return rows, offset
@@ -107,7 +112,7 @@ def _column_scatter(dtype: type, X: Matrix) -> Scatter:
         guess = None if sample is X else sample.moments()
     if guess is not None:
         with suppress(NotFiniteError):
-            scatter = _scatter_about(X, guess, dtype, False)
+            scatter = _centred_scatter(X, guess, dtype)
             squares = scatter.matrix.diagonal()
             if (
                 PLAIN_SQUARES[0] < squares.max() < PLAIN_SQUARES[1]
@@ -116,48 +121,68 @@ def _column_scatter(dtype: type, X: Matrix) -> Scatter:
                 ).all()
             ):
                 return scatter
-    return _scatter_about(X, X.moments(), dtype, False)
+    return _centred_scatter(X, X.moments(), dtype)
+
+
+def _centred_scatter(X: Matrix, guess: Moments, dtype: type) -> Scatter:
+    raw = _gram_near(X, guess, dtype, transposed=False)
+    means = raw.offset / raw.n_samples
+    gram_kernel.subtract_outer(raw.matrix, raw.offset, means)
+    return Scatter(raw.n_samples, raw.origin, means / raw.scale, *raw[3:])
 
 
 def row_scatter(X: Matrix, moments: Moments, dtype: type = np.float64) -> Scatter:
     """Z @ Z.T, for data with fewer rows than columns."""
-    return _scatter_about(X, moments, dtype, True)
+    raw = _gram_near(X, moments, dtype, transposed=True)
+    means = raw.matrix.mean(axis=1)
+    gram_kernel.subtract_outer(raw.matrix, means - means.mean() / 2, np.full(len(means), 2.0))
+    return raw._replace(origin=moments.mean, offset=np.zeros(X.shape[1]))
 
 
-def _scatter_about(X: Matrix, moments: Moments, dtype: type, transposed: bool) -> Scatter:
-    n, d = X.shape
-    raw = None
+def uncentred_scatter(X: Matrix, sizes: np.ndarray, dtype: type, transposed: bool) -> Scatter:
+    """As if X's mean were zero. `sizes` has each column's root mean square."""
+    return X.reduce(partial(_uncentred_scatter, sizes, dtype, transposed), Scatter.merged)
+
+
+def _uncentred_scatter(sizes: np.ndarray, dtype: type, transposed: bool, X: Matrix) -> Scatter:
+    zeros = np.zeros(len(sizes))
+    raw = _gram_near(X, Moments(zeros, sizes), dtype, transposed, pinned=True)
+    return raw._replace(offset=zeros)
+
+
+def _gram_near(
+    X: Matrix, moments: Moments, dtype: type, transposed: bool, pinned: bool = False
+) -> Scatter:
+    """The matrix about an origin near `moments.mean`, or at it if `pinned`.
+
+    The result's offset holds the totals of the columns, for the caller to centre with.
+    """
     if isinstance(X, DenseMatrix):
-        raw = _on_lattice(X, moments, dtype, transposed)
+        raw = _on_lattice(X, moments, dtype, transposed, pinned)
         if raw is None and dtype is np.float32:
             raw = _in_float32(X, moments, transposed)
-    if raw is None:
-        scale = common_scale(moments.deviation.max())
-        Z = centred(X, moments.mean, scale)
-        Z = Z.T if transposed else Z
-        G, sums = Z.gram()
-        noise = FLOAT64_ROUNDING * (abs(G.diagonal()) + Z.implicit_squares())
-        raw = Scatter(n, moments.mean, sums, scale, G, noise)
-    elif not (np.isfinite(raw.offset).all() and np.isfinite(raw.noise).all()):
-        raise NotFiniteError
-    # So far the matrix is about the origin, and the offset holds its column totals.
-    if transposed:
-        means = raw.matrix.mean(axis=1)
-        gram_kernel.subtract_outer(raw.matrix, means - means.mean() / 2, np.full(n, 2.0))
-        return raw._replace(origin=moments.mean, offset=np.zeros(d))
-    means = raw.offset / n
-    gram_kernel.subtract_outer(raw.matrix, raw.offset, means)
-    return Scatter(n, raw.origin, means / raw.scale, *raw[3:])
+        if raw is not None:
+            if not (np.isfinite(raw.offset).all() and np.isfinite(raw.noise).all()):
+                raise NotFiniteError
+            return raw
+    scale = common_scale(moments.deviation.max())
+    Z = centred(X, moments.mean, scale)
+    Z = Z.T if transposed else Z
+    G, sums = Z.gram()
+    noise = FLOAT64_ROUNDING * (abs(G.diagonal()) + Z.implicit_squares())
+    return Scatter(X.shape[0], moments.mean, sums, scale, G, noise)
 
 
-def _on_lattice(X: Matrix, moments: Moments, dtype: type, transposed: bool) -> Scatter | None:
+def _on_lattice(
+    X: Matrix, moments: Moments, dtype: type, transposed: bool, pinned: bool
+) -> Scatter | None:
     depth, size = X.shape[::-1] if transposed else X.shape
     if size < LATTICE_COLUMNS or depth * size**2 < LATTICE_WORK:
         return None
     lattice = find_lattice(X.sample().X, moments.mean, dtype)
     if lattice is None:
         return None
-    origin, scale, tolerance, rough = lattice
+    origin, scale, tolerance, rough = lattice._replace(origin=moments.mean) if pinned else lattice
     scales = np.full(len(origin), scale)
     result = gram_kernel.gram(X.X, origin, scales, transposed, None, None, np.int16, tolerance)
     if result is None:

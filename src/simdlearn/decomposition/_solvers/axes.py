@@ -1,4 +1,4 @@
-"""The singular values and right singular vectors of centred data, to a stated accuracy.
+"""The singular values and right singular vectors of data, centred or not, to a stated accuracy.
 
 A route returns only what residuals prove, and otherwise hands over to a sturdier one: from the
 Gram matrix of the short side, to Lanczos in stages, to the SVD of a factor.
@@ -22,7 +22,10 @@ from ..._matrix.scatter import (
     centred_rows,
     column_scatter,
     common_scale,
+    dense_copy,
+    rotated_gram,
     row_scatter,
+    uncentred_scatter,
 )
 from . import routes
 from .factor import graded_svd, scatter_factor
@@ -31,6 +34,9 @@ from .signs import with_signs
 
 # The tolerance that asks for float64 arithmetic throughout.
 FULL_PRECISION = 1e-10
+# A variance is found by subtraction if the mean holds at most this share of its sum of squares.
+# The shares of all components add up to at most one, so few need a pass instead.
+MEAN_SHARE = 0.2
 
 
 class Axes(NamedTuple):
@@ -69,11 +75,39 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
     k = min(n, d) if share else int(n_components)
     wide = n < d and X.transposable
     # Centring takes one dimension away from the rows.
-    request = Request(min(k, n - 1) if wide else k, share, tolerance, wide)
-    plan = routes.plan(X, k, share, wide, tolerance)
+    request = Request(min(k, n - 1) if wide else k, share, tolerance, wide, centred=True)
+    return _solve(X, k, request, None)
 
-    with serial_blas if max(n * wide, d) > SMALL else nullcontext():
-        moments, scatter, solution = _moments(X) if wide else None, None, None
+
+def singular_axes(X: Matrix, k: int, tolerance: float) -> tuple[Axes, Axes]:
+    """The k <= min(X.shape) leading axes of X as it is. Raises NotFiniteError.
+
+    The second result has the same components, with sums of squares about X's mean.
+    """
+    n, d = X.shape
+    mean, deviation = moments = _moments(X)
+    wide = n < d and X.transposable
+    request = Request(k, None, tolerance * (1 - MEAN_SHARE), wide, centred=False)
+    axes = _solve(X, k, request, Moments(np.zeros(d), np.hypot(mean, deviation)))
+    of_mean = n * np.einsum("ij,j", axes.components, mean * axes.scale) ** 2
+    cancelled = (of_mean > MEAN_SHARE * axes.squares) & (axes.squares > 0)
+    Z, scale, sizes = _scaled(X, moments)
+    lengths = np.sqrt(np.maximum(axes.squares - of_mean, 0) * ~cancelled) / axes.scale
+    squares = (lengths * scale) ** 2
+    if cancelled.any():
+        squares[cancelled] = rotated_gram(Z, axes.components[cancelled].T).diagonal()
+    return axes, Axes(mean, scale, squares, axes.components, max(sizes.sum() - squares.sum(), 0))
+
+
+def _solve(X: Matrix, k: int, request: Request, moments: Moments | None) -> Axes:
+    """Without centring, `moments` are taken about zero. Otherwise they are found when needed."""
+    n, d = X.shape
+    wide, tolerance = request.wide, request.tolerance
+    plan = routes.plan(X, k, request.share, wide, tolerance)
+    with serial_blas if d > SMALL else nullcontext():
+        scatter, solution = None, None
+        if wide:
+            moments = moments or _moments(X)
         if not plan.lanczos:
             scatter, solution = _from_gram(X, moments, request, plan.dtype)
         if solution is None and (
@@ -91,7 +125,7 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
             assert scatter is not None
             solution = _from_factor(X, scatter, request)
         mean, scale, pairs = solution
-        squares, components, rest = _with_zeros(pairs, 1 if share else k)
+        squares, components, rest = _with_zeros(pairs, 1 if request.share else k)
     return Axes(mean, scale, squares, with_signs(components), rest)
 
 
@@ -104,9 +138,12 @@ def _from_gram(
     X: Matrix, moments: Moments | None, request: Request, dtype: type
 ) -> tuple[Scatter, Solution | None]:
     with SILENT.phase("Gram matrix"):
-        scatter = (
-            row_scatter(X, moments, dtype) if request.wide and moments else column_scatter(X, dtype)
-        )
+        if moments and not request.centred:
+            scatter = uncentred_scatter(X, moments.deviation, dtype, request.wide)
+        elif moments and request.wide:
+            scatter = row_scatter(X, moments, dtype)
+        else:
+            scatter = column_scatter(X, dtype)
     mean = scatter.mean
     Z = centred(X, mean, scatter.scale)
     with SILENT.phase("eigenvectors"):
@@ -155,7 +192,7 @@ def _from_factor(X: Matrix, scatter: Scatter, request: Request) -> Solution:
     routes.require_factor_room(X.shape, request.wide)
     with SILENT.phase("factor"):
         if request.wide:
-            F = centred_rows(X.X, scatter.mean)[0]
+            F = centred_rows(X.X, scatter.mean)[0] if request.centred else dense_copy(X.X)
             F *= scatter.scale
         else:
             F = scatter_factor(scatter, X)

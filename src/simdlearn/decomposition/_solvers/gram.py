@@ -28,10 +28,11 @@ REST_SLACK = 100
 
 
 class Request(NamedTuple):
-    limit: int
+    limit: int  # on the number of pairs
     share: float | None  # of the variance
     tolerance: float
     wide: bool  # whether to solve on the side of the rows
+    centred: bool
 
     def wanted(self, total: float) -> Wanted:
         if self.share is None:
@@ -42,15 +43,15 @@ class Request(NamedTuple):
 def _leading(G: np.ndarray, wanted: Wanted, request: Request) -> Pairs | None:
     """The wanted pairs of a Gram matrix; None if they, or the rest, are too small to prove."""
     size, tolerance = len(G), request.tolerance
-    rank = size - request.wide  # centring takes one dimension away from the rows
+    # Centring takes one dimension away from the rows.
+    rank = size - (request.wide and request.centred)
+    found = None
     if size > SMALL and wanted.total == np.inf:
         ordered = np.sort(G.diagonal())  # its smallest entries bound the smallest eigenvalues
         if ordered[: size - min(wanted.limit, rank - 1)].sum() <= DIRECT_RANGE * ordered[-1]:
             return None
-        iterates = routes.gram_prefers_lanczos(size, wanted.limit, tolerance)
-        found = iterates and leading_eigenpairs(DenseMatrix(G).product, size, wanted, tolerance)
-    else:
-        found = None
+        if routes.gram_prefers_lanczos(size, wanted.limit, tolerance):
+            found = leading_eigenpairs(DenseMatrix(G).product, size, wanted, tolerance)
     values, vectors = found or leading_eigh(G, wanted)
     k = len(values)
     rest = G.trace() - values.sum() if k < rank else 0.0

@@ -50,10 +50,8 @@ def plan(X: Matrix, k: int, share: float | None, wide: bool, tolerance: float) -
     depth, size = X.shape[::-1] if wide else X.shape
     few = many = k
     if share:
-        few, many = (
-            int(FEW_COMPONENTS * size),
-            int(size * (1 if share > NEARLY_ALL else MANY_COMPONENTS)),
-        )
+        few = int(FEW_COMPONENTS * size)
+        many = size if share > NEARLY_ALL else int(MANY_COMPONENTS * size)
     lanczos = k == 0 or prefers_lanczos(depth, size, X.n_stored, few, tolerance)
     require_room(X.shape, wide, few, lanczos)
     return Plan(lanczos, few, gram_dtype(depth, size, many, tolerance))
@@ -101,7 +99,7 @@ def require_room(shape: tuple[int, int], wide: bool, k: int, lanczos: bool) -> N
     working = 2 * size * basis_size(k) if lanczos else size**2 * (2 if 8 * k < size else 5)
     require_memory(
         8 * (working + 3 * k * shape[1]),
-        f"PCA of a {shape[0]:,} x {shape[1]:,} matrix with {k:,} components",
+        f"Finding {k:,} components of a {shape[0]:,} x {shape[1]:,} matrix",
         "Pass a smaller integer as n_components.",
     )
 
@@ -109,6 +107,6 @@ def require_room(shape: tuple[int, int], wide: bool, k: int, lanczos: bool) -> N
 def require_factor_room(shape: tuple[int, int], wide: bool) -> None:
     require_memory(
         8 * FACTOR_COPIES * shape[not wide] * shape[1],
-        f"PCA of a {shape[0]:,} x {shape[1]:,} matrix whose variances span a wide range",
+        f"Decomposing a {shape[0]:,} x {shape[1]:,} matrix whose variances span a wide range",
         "Pass a smaller integer as n_components.",
     )
