@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "_core": set(),
     "_matrix": {"_core"},
     "_linalg": {"_core", "_matrix"},
-    "linear_model": {"_core", "_matrix"},
+    "linear_model": {"_core", "_matrix", "_linalg"},
     "decomposition": {"_core", "_matrix", "_linalg"},
     "neighbors": {"_core", "_matrix"},
     "manifold": {"_core", "_matrix", "decomposition", "neighbors"},

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from simdlearn._linalg import divided
 from simdlearn._linalg.dimension import Wanted
 from simdlearn._linalg.symmetric import leading_eigh
+from simdlearn._linalg.tridiagonal import Tridiagonal
 
 pytestmark = pytest.mark.usefixtures("quiet_blas")
 
@@ -41,3 +43,13 @@ def test_eigenpairs(isa, name, rng):
             assert_allclose(values, expected[:k], rtol=0, atol=tolerance)
             assert abs(vectors @ A - values[:, None] * vectors).max() <= tolerance
             assert abs(vectors @ vectors.T - np.eye(k)).max() < 1e-12
+
+
+@pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.parametrize(("n", "piece"), [(2, 1), (7, 1), (64, 2), (129, 20), (200, 100)])
+def test_merged_pieces(name, n, piece, rng, monkeypatch):
+    monkeypatch.setattr(divided, "LARGEST_PIECE", piece)
+    A = MATRICES[name](n, rng)
+    values, vectors = np.linalg.eigvalsh(A)[::-1], Tridiagonal(A).clustered_vectors(n)
+    assert abs(vectors @ A - values[:, None] * vectors).max() <= 3e-14 * abs(values).max()
+    assert abs(vectors @ vectors.T - np.eye(n)).max() < 3e-14

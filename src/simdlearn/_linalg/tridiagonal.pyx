@@ -3,7 +3,6 @@
 cimport numpy as cnp
 from libc.math cimport fabs, frexp, ldexp
 from libc.string cimport memset
-from scipy.linalg.cython_lapack cimport dstedc
 
 from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
@@ -11,6 +10,8 @@ from simdlearn._core.runtime cimport (
 )
 
 import numpy as np
+
+from .divided import leading_vectors
 
 cnp.import_array()
 
@@ -147,24 +148,12 @@ cdef class Tridiagonal:
         return self.unreflected(np.empty((count, self.work.r.size)))
 
     def clustered_vectors(self, Index count):
-        """The leading eigenvectors, orthogonal however close their values, by LAPACK."""
-        cdef int size = self.work.r.size, failed, n_integers = 5 * size + 3
-        if size > 40_000:
-            raise MemoryError("The matrix is too large for LAPACK's 32-bit workspace.")
-        cdef int n_reals = size * (size + 4) + 1
-        cdef double[::1] diagonal = np.array(<double[:size]>self.work.r.diagonal)
-        cdef double[::1] below = np.roll(<double[:size]>self.work.r.below, -1)
-        cdef double[::1] reals = np.empty(n_reals)
-        cdef int[::1] integers = np.empty(n_integers, np.intc)
-        vectors = np.empty((size, size))
-        cdef double* data = <double*>cnp.PyArray_DATA(vectors)
-        with nogil:
-            dstedc("I", &size, &diagonal[0], &below[0], data, &size, &reals[0], &n_reals,
-                   &integers[0], &n_integers, &failed)
-        if failed:
-            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+        """The leading eigenvectors, orthogonal however close their values."""
+        cdef Index size = self.work.r.size
+        diagonal = np.array(<double[:size]>self.work.r.diagonal)
+        below = np.array(<double[:size]>self.work.r.below)
         self.work.solved = True
-        return self.unreflected(vectors[::-1][:count].copy())
+        return self.unreflected(leading_vectors(diagonal, below[1:], count))
 
     cdef cnp.ndarray unreflected(self, cnp.ndarray vectors):
         cdef Work* w = &self.work

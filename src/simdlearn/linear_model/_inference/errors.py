@@ -7,11 +7,11 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._core.validation import refuse_non_finite
+from ..._linalg.symmetric import descending_eigh, matmul
 from ..._matrix import NotFiniteError
 from .._labelled import LabelledProblem
 from .._loss.scored_rows import ScoredRows
@@ -92,9 +92,9 @@ def _squared_gradients(class_factors: np.ndarray, rows: ScoredRows) -> np.ndarra
 def _unit_directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """D with D D' the inverse, and which of its columns stand for a null direction."""
     scale = np.where(hessian.diagonal() > 0, hessian.diagonal(), 1) ** -0.5
-    values, vectors = eigh(hessian * scale * scale[:, None], driver="evd")
-    floor = NULL_EIGENVALUE * max(values[-1], 1)
-    return vectors * scale[:, None] / np.sqrt(np.maximum(values, floor)), values < floor
+    values, vectors = descending_eigh(hessian * scale * scale[:, None])
+    floor = NULL_EIGENVALUE * max(values[0], 1)
+    return vectors.T * scale[:, None] / np.sqrt(np.maximum(values, floor)), values < floor
 
 
 def _standard_errors(
@@ -132,8 +132,8 @@ def _standard_errors(
         )
     elif not penalised and not troubles:
         later = model.derivatives(fit - directions[:, ~null] @ newton)[2]
-        ratios, rotation = eigh(directions.T @ later @ directions, driver="evd")
-        drained = model.variances(directions @ rotation[:, ratios < DRAINED])
+        ratios, rotation = descending_eigh(matmul(directions.T, matmul(later, directions)))
+        drained = model.variances(matmul(directions, rotation[ratios < DRAINED].T))
         unbounded = (drained > errors**2 / 2) & ~dependent
         if unbounded.any():
             troubles.append(
@@ -146,9 +146,10 @@ def _standard_errors(
             "told apart, so they have no standard error. Drop the redundant ones."
         )
     if class_factors is not None:
-        spread = directions.T @ model.gradient_covariance(fit, class_factors) @ directions
+        spread = matmul(model.gradient_covariance(fit, class_factors), directions)
+        spread = matmul(directions.T, spread)
         reported = model.reported(directions[:, ~null])
-        errors = np.sqrt(np.vecdot(reported @ spread[~null][:, ~null], reported))
+        errors = np.sqrt(np.vecdot(matmul(reported, spread[~null][:, ~null]), reported))
     return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
 
 

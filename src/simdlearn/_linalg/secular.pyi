@@ -1,0 +1,6 @@
+import numpy as np
+
+def secular_roots(
+    poles: np.ndarray, z: np.ndarray, rho: float
+) -> tuple[np.ndarray, np.ndarray]: ...
+def undivided_eigh(diagonal: np.ndarray, beside: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
