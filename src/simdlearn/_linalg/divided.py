@@ -40,7 +40,7 @@ def _eigh(diagonal: np.ndarray, beside: np.ndarray, noise: float) -> tuple[np.nd
     if len(mixed := _deflate(values, z, vectors, noise)):
         values[mixed], rotation = _rank_one_eigh(values[mixed], z[mixed])
         for half in halves:
-            used = vectors[:, half].any(axis=1)[mixed]  # most lie in one half only
+            used = np.any(vectors[mixed, half], axis=1)  # most lie in one half only
             if used.any():
                 part = DenseMatrix(rotation.compress(used, axis=1))
                 vectors[mixed, half] = part.product(vectors[mixed[used], half])
