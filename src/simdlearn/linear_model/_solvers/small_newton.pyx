@@ -7,6 +7,8 @@ separable classes or a proof that keeps failing, it hands its best point to the 
 cimport numpy as cnp
 from libc.math cimport INFINITY, copysign, fabs, log
 from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport dtrsv
+from scipy.linalg.cython_lapack cimport dpotf2
 
 from simdlearn._core.buffers cimport aligned, doubles, new_bytes, new_doubles
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
@@ -21,16 +23,14 @@ from .objective import L1_DAMPING, ROUNDING
 cnp.import_array()
 
 
-cdef extern from "kernels/small_system.h" namespace "simdlearn" nogil:
-    const Index small_padding, small_system_limit
+cdef extern from "kernels/small_gram.h" namespace "simdlearn" nogil:
+    const Index small_padding
 
-    cppclass SmallSystemKernels:
+    cppclass SmallGramKernels:
         void load(Isa)
         void weighted_gram(const double*, Index, Index, Index, const double*, double*)
-        bint factorise(double*, Index, Index, double)
-        void substitute(const double*, Index, Index, double*)
 
-MAX_UNKNOWNS = small_system_limit
+MAX_UNKNOWNS = 160
 
 cdef enum:
     MAX_ITERATIONS = 30
@@ -47,7 +47,7 @@ cdef class SmallNewton:
     """Holds a shifted and padded copy of the data, and a Hessian that outlives a fit."""
 
     cdef RowPass rows
-    cdef SmallSystemKernels kernels
+    cdef SmallGramKernels kernels
     cdef Index n, n_terms, n_scores, size, width, stride
     cdef cnp.ndarray memory
     cdef double* Z
@@ -138,6 +138,7 @@ cdef class SmallNewton:
     cdef bint factorise(self, const double* l2) noexcept:
         cdef Index K = self.n_scores, q = self.n_terms, k, other, i, j
         cdef double stiffness
+        cdef int size = self.size, stride = self.stride, failed
         memcpy(self.factor, self.H, self.size * self.stride * sizeof(double))
         for i in range(self.size):
             self.factor[i * (self.stride + 1)] += l2[i % q]
@@ -149,7 +150,12 @@ cdef class SmallNewton:
             for k in range(K):
                 for other in range(k, K):
                     self.factor[(k * q + j) * self.stride + other * q + j] += stiffness
-        return self.kernels.factorise(self.factor, self.size, self.stride, SMALLEST_PIVOT)
+        # The unblocked factorisation starts no BLAS thread, so its bits cannot depend on them.
+        dpotf2(b"L", &size, self.factor, &stride, &failed)
+        for i in range(size):
+            j = i * (stride + 1)
+            failed |= not self.factor[j] * self.factor[j] > SMALLEST_PIVOT * (self.H[j] + l2[i % q])
+        return not failed
 
     cdef bint has_finite_hessian(self) noexcept:
         cdef Index i
@@ -162,8 +168,10 @@ cdef class SmallNewton:
         """Set the step, which is to be subtracted, and return the gain that it promises."""
         cdef double gain = 0
         cdef Index i
+        cdef int size = self.size, stride = self.stride, one = 1
         memcpy(step, gradient, self.size * sizeof(double))
-        self.kernels.substitute(self.factor, self.size, self.stride, step)
+        dtrsv(b"L", b"N", b"N", &size, self.factor, &stride, step, &one)
+        dtrsv(b"L", b"T", b"N", &size, self.factor, &stride, step, &one)
         for i in range(self.size):
             gain += gradient[i] * step[i] / 2
         return gain

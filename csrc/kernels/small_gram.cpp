@@ -1,4 +1,4 @@
-#include "kernels/small_system.h"
+#include "kernels/small_gram.h"
 
 #include "simd/vector.h"
 
@@ -42,41 +42,8 @@ void weighted_gram(const double* Z, Index n_rows, Index n_columns, Index stride,
         }
 }
 
-// A = U' D^-1 U, where D is U's diagonal. The diagonal is stored inverted.
-bool factorise(double* A, Index size, Index stride, double smallest_pivot) {
-    for (Index i = 0; i < size; ++i) {
-        double* row = A + i * stride;
-        const double diagonal = row[i];
-        double factors[small_system_limit];
-        for (Index k = 0; k < i; ++k) factors[k] = A[k * stride + i] * A[k * stride + k];
-        for (Index j = i / W * W; j < size; j += W) {
-            Vec<double> sums[4] = {};
-            Index k = 0;
-            for (; k + 4 <= i; k += 4)
-                for (int u = 0; u < 4; ++u) sums[u] += load(A + (k + u) * stride + j) * factors[k + u];
-            for (; k < i; ++k) sums[0] += load(A + k * stride + j) * factors[k];
-            store(row + j, load(row + j) - ((sums[0] + sums[1]) + (sums[2] + sums[3])));
-        }
-        if (!(row[i] > smallest_pivot * diagonal)) return false;
-        row[i] = 1 / row[i];
-    }
-    return true;
-}
-
-void substitute(const double* A, Index size, Index stride, double* x) {
-    for (Index i = 0; i < size; ++i) {
-        const double* row = A + i * stride;
-        const double factor = x[i] * row[i];
-        for (Index j = i + 1; j < size; ++j) x[j] -= row[j] * factor;
-    }
-    for (Index i = size - 1; i >= 0; --i) {
-        x[i] *= A[i * stride + i];
-        for (Index k = 0; k < i; ++k) x[k] -= A[k * stride + i] * x[i];
-    }
-}
-
 }  // namespace
 
-SIMDLEARN_EXPORT(SmallSystemKernels, weighted_gram, factorise, substitute)
+SIMDLEARN_EXPORT(SmallGramKernels, weighted_gram)
 
 }  // namespace simdlearn
