@@ -104,8 +104,9 @@ bool copy_as(T* to, const double* from, Index offset, Index n) {
 }
 
 template <class T>
-bool product(const Source& A, const Source& B, Block part, Index column, Index n_columns,
-             const double* offset, T* out, Index out_stride, char* scratch) {
+bool product(const Source& A, const Source& B, Block part, Block of_b, const double* offset, T* out,
+             char* scratch) {
+    const Index column = of_b.column, n_columns = of_b.n_columns, out_stride = B.n_columns;
     if (is_narrow(A) && is_narrow(B)) return narrow_product(A, B, part, offset, out);
     constexpr Index size = sizeof(T), width = tile_columns<T>, capacity = product_scratch_bytes / 2 / size;
     T *shift = (T*)scratch, *packed_a = shift + deepest_step, *start = shift + capacity;

@@ -10,10 +10,10 @@ constexpr Index product_scratch_bytes = 1 << 20;
 
 template <class T>
 struct ProductKernels : Dispatched<ProductKernels<T>> {
-    // out = A[part] B[part's columns, :] + offset, for the n_columns of B from `column`. `out`
-    // points at the part's first result. Returns whether all results are finite.
-    bool (*product)(const Source& A, const Source& B, Block part, Index column, Index n_columns,
-                    const double* offset, T* out, Index out_stride, char* scratch);
+    // out = A[part] B[of_b] + offset. `out` points at the first of those results, and its rows are
+    // as long as B's. Returns whether all results are finite.
+    bool (*product)(const Source& A, const Source& B, Block part, Block of_b, const double* offset,
+                    T* out, char* scratch);
     // out = A B + offset by dot products, for B of type T with contiguous columns. Needs no scratch.
     bool (*few_rows)(const Source& A, const Source& B, const double* offset, T* out);
 };

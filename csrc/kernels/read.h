@@ -240,24 +240,29 @@ SIMD_INLINE Panels<T> panels(T* data, Index depth) {
     return {data, tile_columns<T>, depth * tile_columns<T>};
 }
 
-// Writes factor * block, with zeros up to a whole vector. Adds its columns' totals to `sums`,
-// with the scale of X's rows applied twice, as it is in X'X.
-template <class T>
-void pack(const Source& X, Block block, Panels<T> to, double factor = 1, double* sums = nullptr) {
+// Calls write(i, j, values) for each vector of factor * block, which ends in zeros. Adds its
+// columns' totals to `sums`, with the scale of X's rows applied twice, as it is in X'X.
+template <class T, class Write>
+SIMD_INLINE void convert_block(const Source& X, Block block, double factor, double* sums, Write write) {
     constexpr int parts = lanes<T> / W;
     const double* weights = X.row_scale;
     for_each_strip<parts>(X, block, factor, [&](Block strip, auto entries) __attribute__((always_inline)) {
-        T* out = to.at(strip.row - block.row, strip.column - block.column);
         Vec<double> total[parts] = {}, z[parts];
-        for (Index i = 0; i < strip.n_rows; ++i, out += to.row_stride) {
+        for (Index i = 0; i < strip.n_rows; ++i) {
             entries(i, z);
             for (int p = 0; p < parts; ++p) total[p] += weights ? z[p] * weights[strip.row + i] : z[p];
-            if constexpr (parts == 1) store(out, z[0]);
-            else store(out, narrow(z[0], z[1]));
+            if constexpr (parts == 1) write(strip.row - block.row + i, strip.column - block.column, z[0]);
+            else write(strip.row - block.row + i, strip.column - block.column, narrow(z[0], z[1]));
         }
         for (int p = 0; p < parts && sums; ++p)
             add_first(sums + strip.column + p * W, total[p] * (1 / factor), strip.n_columns - p * W);
     });
+}
+
+template <class T>
+void pack(const Source& X, Block block, Panels<T> to, double factor = 1, double* sums = nullptr) {
+    convert_block<T>(X, block, factor, sums,
+                     [to](Index i, Index j, Vec<T> values) __attribute__((always_inline)) { store(to.at(i, j), values); });
 }
 
 }  // namespace

@@ -172,3 +172,23 @@ def test_wrong_shapes_are_refused(layout):
         matrix.moments(np.ones(5))
     with pytest.raises(IndexError):
         matrix.gram(rows=np.array([6]))
+
+
+@pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float32)])
+def test_large_products_span_several_tiles(isa, rng, order, dtype):
+    """Under the portable kernels, BLAS computes these."""
+    X, B = rng.normal(size=(601, 531)).astype(dtype, order), rng.normal(size=(531, 301))
+    shift, weights = rng.normal(size=531), rng.random(601)
+    matrix, Z = as_matrix(X).view(shift), X - shift
+    result = matrix.product(B, B[0], dtype)
+    assert_close(result, Z @ B + B[0], dtype)
+    assert_close(matrix.T.product(Z[:, :70]), Z.T @ Z[:, :70])
+    G, sums = matrix.gram(weights)
+    assert_close(G, Z.T * weights @ Z)
+    assert_close(sums, weights @ Z)
+    with limit_threads(1):
+        assert_array_equal(matrix.product(B, B[0], dtype), result)
+        assert_array_equal(matrix.gram(weights)[0], G)
+    X[-1, -1] = np.nan
+    with pytest.raises(NotFiniteError):
+        matrix.product(B, None, dtype)

@@ -1,8 +1,9 @@
 # Describing NumPy arrays to the dense kernels.
 
 cimport numpy as cnp
+from cython cimport floating
 
-from simdlearn._core.runtime cimport Index
+from simdlearn._core.runtime cimport Index, Isa, active_isa
 
 
 cdef extern from "kernels/source.h" namespace "simdlearn":
@@ -20,6 +21,19 @@ cdef extern from "kernels/source.h" namespace "simdlearn":
 
     ctypedef struct Block:
         Index row, n_rows, column, n_columns
+
+cdef extern from "kernels/copy.h" namespace "simdlearn" nogil:
+    cppclass CopyKernels[T]:
+        void load(Isa)
+        void copy(const Source&, Block, T*, Index, double*)
+
+
+cdef inline void copy_block(
+    const Source* X, Block block, floating* out, Index width, double* sums
+) noexcept nogil:
+    cdef CopyKernels[floating] kernels
+    kernels.load(active_isa())
+    kernels.copy(X[0], block, out, width, sums)
 
 
 cdef inline int describe(Source* source, cnp.ndarray X) except -1:

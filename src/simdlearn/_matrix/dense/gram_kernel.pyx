@@ -9,9 +9,14 @@ from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport Source, describe_view, point_at
+from simdlearn._matrix.dense.blas cimport BLAS_TILE, add_product, suits_blas
+from simdlearn._matrix.source cimport Block, Source, copy_block, describe_view, point_at
+
+from contextlib import nullcontext
 
 import numpy as np
+
+from ..._core.threads import serial_blas
 
 cnp.import_array()
 
@@ -61,9 +66,36 @@ cdef struct Gram:
     bint abandoned
 
 
-cdef void choose_kernels(Gram* g, arithmetic* _) noexcept:
+cdef double pack_for_blas(const Source& Z, Index block, char* packed, double* sums) noexcept nogil:
+    cdef Block tile = Block(block * BLAS_TILE, 0, 0, 0)
+    tile.n_rows = min(<Index>BLAS_TILE, Z.n_rows - tile.row)
+    while tile.column < Z.n_columns:
+        tile.n_columns = min(<Index>BLAS_TILE, Z.n_columns - tile.column)
+        copy_block(&Z, tile, <double*>packed + tile.column * BLAS_TILE, BLAS_TILE, sums)
+        tile.column += BLAS_TILE
+    return 0
+
+
+cdef void add_by_blas(
+    const Source& Z, Index block, const char* packed, Index i, Index j, double* G, Index stride,
+    bool look_ahead,
+) noexcept nogil:
+    cdef Index size = BLAS_TILE
+    cdef double* tiles = <double*>packed
+    add_product(
+        b"T", min(size, Z.n_columns - i * size), min(size, Z.n_rows - block * size),
+        min(size, Z.n_columns - j * size), tiles + i * size * size, tiles + j * size * size,
+        G + (i * stride + j) * size, stride,
+    )
+
+
+cdef void choose_kernels(Gram* g, arithmetic* _, bint by_blas=False) noexcept:
     cdef GramKernels[arithmetic] kernels
     kernels.load(active_isa())
+    if by_blas:
+        kernels.pack, kernels.add = pack_for_blas, add_by_blas
+        kernels.block_rows = kernels.panel_columns = BLAS_TILE
+        kernels.panel_bytes = BLAS_TILE * BLAS_TILE * sizeof(double)
     g.pack, g.add, g.block_rows = kernels.pack, kernels.add, kernels.block_rows
     g.n_panels = ceil_div(g.Z.n_columns, kernels.panel_columns)
     g.block_bytes, g.stride = g.n_panels * kernels.panel_bytes, g.n_panels * kernels.panel_columns
@@ -153,16 +185,18 @@ def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolera
     _alive = describe_view(&g.Z, X, shift, scale, transposed), pick_rows(&g.Z, rows)
     if not transposed:
         _row_scale = point_at(&g.Z.row_scale, row_scale, g.Z.n_rows)
+    cdef Index d = g.Z.n_columns
+    cdef bint narrow = d <= NARROW, by_blas = False
     if dtype is np.int16:
         choose_kernels(&g, <int32_t*>NULL)
     elif dtype is np.float32:
         choose_kernels(&g, <float*>NULL)
     else:
-        choose_kernels(&g, <double*>NULL)
-    cdef Index d = g.Z.n_columns, n_blocks = ceil_div(g.Z.n_rows, g.block_rows), per_round, n_slots
+        by_blas = not narrow and suits_blas(d, g.Z.n_rows, d)
+        choose_kernels(&g, <double*>NULL, by_blas)
+    cdef Index n_blocks = ceil_div(g.Z.n_rows, g.block_rows), per_round, n_slots
     if n_blocks == 0 or d == 0:
         return np.zeros((d, d)), np.zeros(d), np.zeros(d)
-    cdef bint narrow = d <= NARROW
     cdef int n_threads
     if narrow:
         g.n_parts, per_round = count_parts(&g.Z), ceil_div(ROUND_ITEMS, d * g.block_rows)
@@ -178,7 +212,7 @@ def gram(X, shift, scale, bint transposed, row_scale, rows, dtype, double tolera
     g.packed, g.G = aligned(packed), <double*>aligned(total)
     g.sums = <double*>cnp.PyArray_DATA(sums)
     g.tolerance, g.abandoned, g.first_block = tolerance, False, 0
-    with nogil:
+    with serial_blas if by_blas else nullcontext(), nogil:
         while g.first_block < n_blocks and not g.abandoned:
             g.n_blocks = min(per_round, n_blocks - g.first_block)
             if narrow:

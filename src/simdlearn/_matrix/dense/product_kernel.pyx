@@ -7,9 +7,14 @@ from simdlearn._core.buffers cimport aligned, new_bytes
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport Block, Source, describe, describe_view, point_at
+from simdlearn._matrix.dense.blas cimport BLAS_TILE, add_product, suits_blas
+from simdlearn._matrix.source cimport Block, Source, copy_block, describe, describe_view, point_at
+
+from contextlib import nullcontext
 
 import numpy as np
+
+from ..._core.threads import serial_blas
 
 cnp.import_array()
 
@@ -19,8 +24,7 @@ cdef extern from "kernels/product.h" namespace "simdlearn" nogil:
 
     cppclass ProductKernels[T]:
         void load(Isa)
-        bint product(const Source&, const Source&, Block, Index, Index, const double*, T*, Index,
-                     char*)
+        bint product(const Source&, const Source&, Block, Block, const double*, T*, char*)
         bint few_rows(const Source&, const Source&, const double*, T*)
 
 cdef enum:
@@ -40,16 +44,44 @@ cdef enum:
     TASK_COLUMNS = 192
     PACKED_ITEMS = 48 << 10
 
-cdef object FLOAT32 = np.float32
+cdef object FLOAT32 = np.float32, ANY_BLAS = nullcontext()
 
 cdef struct Product:
     Source A, B
     const double* offset
     char* out
     char* scratch
-    bint single, finite
+    bint single, finite, by_blas
     Index task_rows, task_columns, task_depth
     Index down, across, deep  # tasks along each
+
+
+cdef bint multiply_by_blas(
+    Product* p, Block part, Block of_B, const double* offset, floating* out, char* scratch
+) noexcept nogil:
+    cdef floating* a = <floating*>scratch
+    cdef floating* b = a + BLAS_TILE * BLAS_TILE
+    cdef Index k = p.B.n_columns, n_columns = of_B.n_columns, i, j
+    cdef Block tile = part
+    cdef floating check = 0
+    for i in range(part.n_rows):
+        for j in range(n_columns):
+            out[i * k + j] = <floating>offset[of_B.column + j] if offset else 0
+    for j in range(ceil_div(part.n_columns, BLAS_TILE)):
+        of_B.row = tile.column = part.column + j * BLAS_TILE
+        of_B.n_rows = tile.n_columns = min(<Index>BLAS_TILE, part.n_columns - j * BLAS_TILE)
+        copy_block(&p.B, of_B, b, BLAS_TILE, NULL)
+        for i in range(ceil_div(part.n_rows, BLAS_TILE)):
+            tile.row = part.row + i * BLAS_TILE
+            tile.n_rows = min(<Index>BLAS_TILE, part.n_rows - i * BLAS_TILE)
+            copy_block(&p.A, tile, a, BLAS_TILE, NULL)
+            add_product(
+                b"N", tile.n_rows, tile.n_columns, n_columns, a, b, out + i * BLAS_TILE * k, k
+            )
+    for i in range(part.n_rows):
+        for j in range(n_columns):
+            check += out[i * k + j] * 0
+    return check == 0
 
 
 cdef void multiply(Product* p, Index task, int seat, floating* out) noexcept nogil:
@@ -64,11 +96,15 @@ cdef void multiply(Product* p, Index task, int seat, floating* out) noexcept nog
     part.n_rows = min(p.task_rows, p.A.n_rows - part.row)
     part.n_columns = min(p.task_depth, p.A.n_columns - part.column)
     kernels.load(active_isa())
-    if not kernels.product(
-        p.A, p.B, part, column, min(p.task_columns, k - column), offset,
-        out + (layer * p.A.n_rows + part.row) * k + column, k,
-        p.scratch + seat * product_scratch_bytes
-    ):
+    cdef Block of_B = Block(part.column, part.n_columns, column, min(p.task_columns, k - column))
+    cdef char* scratch = p.scratch + seat * product_scratch_bytes
+    cdef bint finite
+    out += (layer * p.A.n_rows + part.row) * k + column
+    if p.by_blas:
+        finite = multiply_by_blas(p, part, of_B, offset, out, scratch)
+    else:
+        finite = kernels.product(p.A, p.B, part, of_B, offset, out, scratch)
+    if not finite:
         p.finite = False
 
 
@@ -89,7 +125,8 @@ cdef bint multiply_few_rows(Product* p, floating* out) noexcept nogil:
 cdef void cut_into_tasks(Product* p) noexcept:
     cdef Index n = p.A.n_rows, depth = p.A.n_columns, k = p.B.n_columns
     p.task_columns = min(k, max(<Index>TASK_COLUMNS, PACKED_ITEMS // max(depth, 24) // 48 * 48))
-    p.across = ceil_div(k, p.task_columns)
+    p.by_blas = suits_blas(n, depth, k)
+    p.across = ceil_div(k, TASK_COLUMNS if p.by_blas else p.task_columns)
     p.task_columns = min(k, ceil_div(k, 48 * p.across) * 48)  # even shares of whole tiles
     p.across = ceil_div(k, p.task_columns)
     cdef Index row_work = (depth + 8) * (p.task_columns + 8)
@@ -143,7 +180,7 @@ def product(X, B, shift=None, scale=None, offset=None, dtype=None, bint transpos
     out = cnp.PyArray_EMPTY(2 + (p.deep > 1), shape + (p.deep == 1), typenum, False)
     scratch = new_bytes(n_threads * product_scratch_bytes)
     p.out, p.scratch = cnp.PyArray_BYTES(out), aligned(scratch)
-    with nogil:
+    with serial_blas if p.by_blas else ANY_BLAS, nogil:
         parallel_for(multiply_task, &p, n_tasks, n_threads)
     if p.deep > 1:
         with np.errstate(all="ignore"):

@@ -7,7 +7,9 @@ from simdlearn._core.buffers cimport aligned, aligned_matrix, doubles
 from simdlearn._core.runtime cimport (
     Index, Isa, active_isa, ceil_div, parallel_for, thread_count
 )
-from simdlearn._matrix.source cimport Source, describe, holds_plain_doubles, point_at
+from simdlearn._matrix.source cimport (
+    Block, Source, copy_block, describe, holds_plain_doubles, point_at
+)
 
 import numpy as np
 
@@ -109,32 +111,21 @@ cdef bint is_aligned(cnp.ndarray B):
 
 cdef void copy_task(void* context, Index task, int seat) noexcept nogil:
     cdef Copy* c = <Copy*>context
-    cdef Index i, j
-    cdef const char* row
-    cdef double* to
-    for i in range(task * c.task_rows, min((task + 1) * c.task_rows, c.B.n_rows)):
-        row, to = c.B.data + i * c.B.row_stride, c.out + i * c.width
-        if c.B.item_size == 4:
-            for j in range(c.B.n_columns):
-                to[j] = (<const float*>(row + j * c.B.column_stride))[0]
-        else:
-            for j in range(c.B.n_columns):
-                to[j] = (<const double*>(row + j * c.B.column_stride))[0]
-        for j in range(c.B.n_columns, c.width):
-            to[j] = 0
+    cdef Index first = task * c.task_rows
+    cdef Block rows = Block(first, min(c.task_rows, c.B.n_rows - first), 0, c.B.n_columns)
+    copy_block(&c.B, rows, c.out + first * c.width, c.width, NULL)
 
 
 cdef cnp.ndarray padded_copy(cnp.ndarray B, Index width):
     """By rows, on the team: for a wide matrix's components, this is much of the product's work."""
     cdef Copy c
-    if cnp.PyArray_TYPE(B) != cnp.NPY_FLOAT or not cnp.PyArray_ISBEHAVED_RO(B):
-        B = np.require(B, np.float64, "A")
     describe(&c.B, B)
     cdef cnp.ndarray out = aligned_matrix(c.B.n_rows, width, cnp.NPY_DOUBLE)
     cdef int n_threads = thread_count()
     c.out, c.width, c.task_rows = doubles(out), width, COPY_ITEMS // (width + 1) + 1
     with nogil:
-        parallel_for(copy_task, &c, ceil_div(c.B.n_rows, c.task_rows), n_threads)
+        if width:
+            parallel_for(copy_task, &c, ceil_div(c.B.n_rows, c.task_rows), n_threads)
     return out
 
 
