@@ -1,6 +1,6 @@
 """What each special route gains: a case's time with the route turned off, over its time with it.
 
-usage: python benchmarks/ablation.py [REGEX]. SIMDLEARN_ISA=avx2 measures another instruction set.
+usage: python benchmarks/ablation.py [REGEX]. Each instruction set but the baseline has a column.
 """
 
 import re
@@ -10,10 +10,12 @@ from typing import Any
 from unittest.mock import patch
 
 from cases import logistic, pca
-from harness import OURS, best_time, format_seconds
+from harness import OURS, best_time
+
+from simdlearn._core import runtime
 
 SOLVERS = "simdlearn.linear_model._solvers."
-CASES = logistic.QUICK | logistic.FULL | pca.FULL
+CASES = logistic.QUICK | logistic.FULL | pca.QUICK | pca.FULL
 CASES["word counts"] = partial(logistic.fit_race, logistic.newsgroup_counts, {})
 CASES["text, C=10,000"] = partial(logistic.fit_race, logistic.two_newsgroup_halves, {}, C=1e4)
 
@@ -26,7 +28,11 @@ def never(*_: Any) -> None:
 ROUTES = {
     "small Newton": ("logistic breast cancer", SOLVERS + "routes._is_small", never),
     "span of the rows": ("logistic golub", SOLVERS + "routes.is_wide", never),
-    "sample's optimum": ("logistic flights", SOLVERS + "routes._sample_optimum", never),
+    "sample's optimum": (
+        "logistic Gaussian 500,000 x 100",
+        SOLVERS + "routes._sample_optimum",
+        never,
+    ),
     "dual ascent": ("logistic newsgroups, 20 classes", SOLVERS + "routes.suits_dual_ascent", never),
     "settling rows": ("text, C=10,000", SOLVERS + "dual.ascent.settle_stiff_rows", never),
     "shrinking columns": ("word counts", SOLVERS + "dual.ascent.column_shares", never),
@@ -46,6 +52,16 @@ ROUTES = {
         never,
     ),
     "float32 Gram": ("PCA fit Fashion roots, k=50", "simdlearn._matrix.scatter._in_float32", never),
+    "Lanczos": (
+        "PCA sparse 5,000 x 8,000, k=20",
+        "simdlearn.decomposition._solvers.routes.prefers_lanczos",
+        never,
+    ),
+    "Lanczos on the Gram": (
+        "PCA fit pbmc3k dense, k=50",
+        "simdlearn.decomposition._solvers.routes.gram_prefers_lanczos",
+        never,
+    ),
     "our eigensolver": ("PCA fit Fashion 5,000, 95%", "simdlearn._linalg.symmetric.SMALL", 10**9),
 }
 
@@ -53,7 +69,10 @@ if __name__ == "__main__":
     for route in filter(re.compile("".join(sys.argv[1:2])).search, ROUTES):
         case, name, replacement = ROUTES[route]
         fit = CASES[case]().contestants[OURS]
-        on, _ = best_time(fit, 0.5)
-        with patch(name, replacement):
-            off, _ = best_time(fit, 0.5)
-        print(f"| {route} | {case} | {format_seconds(on)} | {off / on:.1f}x |", flush=True)
+        gains = []
+        for isa in runtime.available_isas()[:0:-1] or ["baseline"]:
+            runtime.set_isa(isa)
+            on, _ = best_time(fit, 0.2)
+            with patch(name, replacement):
+                gains.append(f"{best_time(fit, 0.2)[0] / on:.1f}x")
+        print("|", " | ".join([route, case, *gains]), "|", flush=True)

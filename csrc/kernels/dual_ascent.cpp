@@ -33,25 +33,25 @@ struct Row {
     }
 };
 
-// `reach` is how far a unit change of a guess moves its row's score, times the caution.
+// `leverage` is how far a unit change of a guess moves its row's score, times the caution.
 // A step is Newton's, with the largest curvature between the guess and the probability. That is
-// safe, but beyond this reach so timid that a second step pays.
-constexpr double reach_for_two_steps = 8;
+// safe, but beyond this leverage so timid that a second step pays.
+constexpr double leverage_for_two_steps = 8;
 
 SIMD_INLINE double exp(double x) { return __builtin_exp(x); }
 
 // Improves a guess, or a vector of them, and returns the change times the strength.
 template <class X>
-SIMD_INLINE X step_sigmoid(X score, int32_t label, X strength, X reach, int n_steps, X& guess, X& gap) {
+SIMD_INLINE X step_sigmoid(X score, int32_t label, X strength, X leverage, int n_steps, X& guess, X& gap) {
     const double sign = label ? -1 : 1;
     const X half = 0.5 - X{}, first = sign * guess;
     X held = first;
     for (int step = 0; step < n_steps; ++step) {
-        const X miss = 1 / (1 + exp(min(reach * (held - first) - sign * score, 700 - X{})));
+        const X miss = 1 / (1 + exp(min(leverage * (held - first) - sign * score, 700 - X{})));
         const X nearest_half = max(min(miss, held), min(max(miss, held), half));
         const X curvature = nearest_half * (1 - nearest_half);
         if (step == 0) gap = strength * (miss - held) * (miss - held) / (2 * curvature + 1e-300);
-        held += (miss - held) / (1 + reach * curvature);
+        held += (miss - held) / (1 + leverage * curvature);
     }
     guess = sign * held;
     return sign * (held - first) * strength;
@@ -66,20 +66,20 @@ SIMD_INLINE void record_gap(const DualState& s, Index i, Index lane, V gap) {
 void step_sigmoids(const DualState& s, Index i, double square, double* z) {
     for (Index k = 0, at = i * s.width; k < s.width; k += W, at += W) {
         const V strength = load(s.strengths + at);
-        const V reach = strength * (square + load(s.bias_squares + k)) * s.caution;
+        const V leverage = strength * (square + load(s.bias_squares + k)) * s.caution;
         V guess = load(s.guesses + at), gap{};
-        const int n_steps = 1 + (largest(reach) > reach_for_two_steps);
-        store(z + k, step_sigmoid(load(z + k), s.labels[i], strength, reach, n_steps, guess, gap));
+        const int n_steps = 1 + (largest(leverage) > leverage_for_two_steps);
+        store(z + k, step_sigmoid(load(z + k), s.labels[i], strength, leverage, n_steps, guess, gap));
         store(s.guesses + at, guess), record_gap(s, i, k, gap);
     }
 }
 
 void step_softmax(const DualState& s, Index i, double square, double* z) {
     const Index width = s.width;
-    const double strength = s.strengths[i], reach = strength * (square + *s.bias_squares) * s.caution;
+    const double strength = s.strengths[i], leverage = strength * (square + *s.bias_squares) * s.caution;
     double *change = z + width, *give = change + width, *moved = give + width, *guess = s.guesses + i * width;
     for (Index k = s.n_classes; k < width; ++k) z[k] = -1e300;
-    for (int step = 0; step <= (reach > reach_for_two_steps); ++step) {
+    for (int step = 0; step <= (leverage > leverage_for_two_steps); ++step) {
         V top = load(z), total{}, net{}, slack{};
         for (Index k = W; k < width; k += W) top = max(top, load(z + k));
         const double highest = largest(top);
@@ -88,7 +88,7 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
         for (Index k = 0; k < width; k += W) {
             const V own = lane_numbers<double>() == double(s.labels[i] - k) ? broadcast(1.0) : V{};
             const V p = load(give + k) * inverse, held = load(guess + k) + own;
-            const V curvature = max(p, abs(held)), damping = 1 / (1 + reach * curvature);
+            const V curvature = max(p, abs(held)), damping = 1 / (1 + leverage * curvature);
             if (step == 0) record_gap(s, i, k, strength * (p - held) * (p - held) / (2 * curvature + 1e-300));
             store(change + k, (p - held) * damping), net += load(change + k);
             store(give + k, curvature * damping), slack += load(give + k);
@@ -96,7 +96,7 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
         const double excess = sum(net) / sum(slack);  // a row's errors must add up to zero
         for (Index k = 0; k < width; k += W) {
             const V move = load(change + k) - excess * load(give + k);
-            store(guess + k, load(guess + k) + move), store(z + k, load(z + k) - reach * move);
+            store(guess + k, load(guess + k) + move), store(z + k, load(z + k) - leverage * move);
             store(moved + k, step ? load(moved + k) + move : move);
         }
     }
@@ -106,9 +106,9 @@ void step_softmax(const DualState& s, Index i, double square, double* z) {
 template <class R>
 void visit_one_lane(const DualState& s, const R& row, Index i, double* intercept) {
     const double score = *intercept + sparse_dot(row.values, row.indices, row.length, s.coef);
-    const double reach = s.strengths[i] * (row.square() + *s.bias_squares) * s.caution;
-    const int n_steps = 1 + (reach > reach_for_two_steps);
-    const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], reach, n_steps, s.guesses[i], s.row_gaps[i]);
+    const double leverage = s.strengths[i] * (row.square() + *s.bias_squares) * s.caution;
+    const int n_steps = 1 + (leverage > leverage_for_two_steps);
+    const double pull = step_sigmoid(score, s.labels[i], s.strengths[i], leverage, n_steps, s.guesses[i], s.row_gaps[i]);
     *s.gaps += s.row_gaps[i];
 #pragma GCC unroll 4
     for (Index e = 0; e < row.length; ++e) s.coef[row.indices[e]] -= pull * row.values[e];

@@ -30,8 +30,9 @@ def routes(monkeypatch):
         monkeypatch.setattr(owner, attribute, watched)
 
     def curvature(_, builder, *arguments):
-        plan = builder.plan
-        return "diagonal" if not plan.n_rows else "Hessian" if plan.coupled else "blocks"
+        n_rows, coupled, _ = builder.plan
+        whole = coupled == builder.loss.softmax
+        return "diagonal" if not n_rows else "Hessian" if whole else "blocks"
 
     watch(choice, "SmallNewton", lambda *_: "small")
     watch(choice, "RowSpace", lambda *_: "wide")

@@ -50,7 +50,7 @@ def test_the_bound_holds_away_from_the_optimum(seed, n_classes, l1_ratio, C, dis
     problem = labelled_problem(model, X, y, None, reset=True)
     penalty, coef = problem.penalty(C, l1_ratio), problem.start_from(model.coef_, model.intercept_)
     prover = Prover(problem.loss, penalty, 1e-3)
-    prover.sturdy, prover._looseness = way == "root", np.inf
+    prover.by_root, prover._looseness = way == "root", np.inf
     progress = Progress(evaluate(problem.loss, penalty, coef, True), 1, 0)
     prover.observe(progress)
     with np.errstate(all="ignore"):
@@ -62,7 +62,8 @@ def test_the_bound_holds_away_from_the_optimum(seed, n_classes, l1_ratio, C, dis
     gap = true_gap(model, X, y)
     assert gap <= bound
     if way != "plain" and distance < 1e-2:
-        assert bound < 100 * gap + 1e-9
+        # An L1 term of strength 1 / C must also answer for the gradient's rounding.
+        assert bound < 100 * gap + max(1e-9, 1e-12 * C * l1_ratio)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ class Recipe(NamedTuple):
         return LocalLoss(X, rows, self.shift, self.fit_intercept)
 
 
+class _Pass(NamedTuple):
+    coef: np.ndarray
+    sums: Evaluation
+    hessian: Any = None
+    n_rows: int = 0  # that the Hessian sampled
+    coupled: bool = False
+
+
 class BlockLoss(LogisticLoss):
     """A pass may mean reading a disk, so a Hessian that is expected shares one with a gradient."""
 
@@ -57,35 +65,33 @@ class BlockLoss(LogisticLoss):
         self.n_terms = self.n_features + self.fit_intercept
         # Each block makes a whole Hessian, so it is a block's size that must limit that of one.
         self.n_stored = survey.n_stored // blocks.n_blocks + 1
-        self._last: tuple[np.ndarray, Evaluation] | None = None
         self._expected: tuple[int, bool] | None = None
-        self._made: tuple[np.ndarray, tuple[int, bool], np.ndarray] | None = None
+        self._last: _Pass | None = None
 
     def expect_hessian(self, n_rows: int, coupled: bool) -> None:
         cheap_rows = int(HESSIAN_SHARE * self.survey.costs.of_pass / self.hessian_cost(coupled)[1])
         self._expected = (max(n_rows, cheap_rows), coupled) if n_rows else None
 
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
-        if self._last and self._last[0] is coef and not moments:
-            return self._last[1]
-        plan = self._expected if moments else None
-        share = plan and (plan[0] / self.n_rows, plan[1])
-        self._made = None
+        if self._last and self._last.coef is coef and not moments:
+            return self._last.sums
+        return self._pass(coef, moments).sums
+
+    def _pass(self, coef: np.ndarray, moments: bool) -> _Pass:
+        n_rows, coupled = moments and self._expected or (0, False)
+        share, self._last = n_rows and (n_rows / self.n_rows, coupled), None
         sums = self.blocks.reduce(partial(_evaluate, self.recipe, coef, moments, share), _add)
-        if plan:
-            self._made = coef, plan, sums.pop()
-        self._last = coef, Evaluation(*sums)
-        return self._last[1]
+        hessian = sums.pop() if n_rows else None
+        self._last = _Pass(coef, Evaluation(*sums), hessian, n_rows, coupled)
+        return self._last
 
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
-        made = self._made
-        if not (made and made[0] is coef and made[1][0] >= n_rows and made[1][1] == coupled):
+        last = self._last
+        if not (last and last.coef is coef and last.n_rows >= n_rows and last.coupled == coupled):
             self.expect_hessian(n_rows, coupled)
-            self.evaluate(coef, True)
-            made = self._made
-        assert made is not None
-        self._made = self._expected = None
-        return np.array(made[2])  # what came over a network may be read-only
+            last = self._pass(coef, True)
+        self._last, self._expected = _Pass(coef, last.sums), None
+        return np.array(last.hessian)  # what came over a network may be read-only
 
     def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
         return self.blocks.reduce(partial(_of_scored_block, self.recipe, coef, of_block), combine)

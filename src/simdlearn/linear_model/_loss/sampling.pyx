@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint64_t
 
 from simdlearn._core.runtime cimport Index, ceil_div
@@ -94,13 +93,8 @@ def curvature_sample(
     with nogil:
         for place in range(n):
             i = place * step
-            if other < 0:
-                value = fabs(errors[k, i]) * fabs(1 - fabs(errors[k, i]))
-            else:
-                value = fabs(errors[k, i] + (labels[i] == k))
-                value *= fabs(errors[other, i] + (labels[i] == other))
-            value = value * weights[i] if weighted else value
-            h[place] = value * min(value * per_fade, 1) if fade else value
+            value = pair_curvature(errors[k, i], errors[max(other, 0), i], labels[i], k, other)
+            h[place] = faded(value * weights[i] if weighted else value, per_fade)
             total += h[place]
     if n_wanted >= n_rows:
         return None, result

@@ -18,9 +18,6 @@ from .bound import PROMISED_GAP
 BOUND_MARGIN, LEAST_BOUND = 100, 1e-11
 # The relative error of a summed objective. No smaller gain can be seen in its value.
 ROUNDING = 2e-15
-# Where rows are saturated, curvature vanishes, and a model with an L1 term has no useful minimum.
-# So no term's curvature counts as less than this times its squared gradient over the objective.
-L1_DAMPING = 0.5
 # The share of the total weight that an absent class starts from.
 ABSENT_SHARE = 1e-12
 
@@ -82,18 +79,6 @@ def least_penalised(coef: np.ndarray, penalty: Penalty) -> np.ndarray:
     pieces = w.mean(axis=0) + balance * l1 / l2 if l2.all() else np.sign(balance) * 1e300 + 0 * l1
     coef[:, used] -= np.median(np.vstack([w, pieces]), axis=0)
     return coef
-
-
-def soft_threshold(values: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    return values - np.clip(values, -amount, amount)
-
-
-def least_gradient(point: Point, penalty: Penalty) -> np.ndarray:
-    """The subgradient nearest to zero, which vanishes exactly at the optimum."""
-    if penalty.l1 is None:
-        return point.gradient
-    at_zero = soft_threshold(point.gradient, penalty.l1)
-    return np.where(point.coef, point.gradient + penalty.l1 * np.sign(point.coef), at_zero)
 
 
 class Goal(NamedTuple):

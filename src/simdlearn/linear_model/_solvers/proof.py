@@ -30,7 +30,7 @@ class Prover:
     def __init__(self, loss: LogisticLoss, penalty: Penalty, allowed: float) -> None:
         self.loss, self.penalty, self.allowed = loss, penalty, allowed
         self.certifier = Certifier(loss, penalty, allowed)
-        self.sturdy = False  # whether to tilt by a root of the Hessian
+        self.by_root = False  # of the Hessian, which is dearer than the Hessian and sturdier
         self.n_failures = 0  # of tilts that had all the rows, or could not be afforded at any price
         self._second_moment: Any = None  # the latest seen, for planning
         self._first_estimate = 0.0
@@ -76,7 +76,7 @@ class Prover:
             if not (tilt.omits_features and bearable < self.certifier.divergence < self.allowed):
                 self.n_failures += tilt.share == 1
                 singular = tilt.share == 1 and self.certifier.met_dependence
-                self.sturdy |= singular and not (self.loss.stacked or self.penalty.vanishes())
+                self.by_root |= singular and not (self.loss.stacked or self.penalty.vanishes())
                 self._more_rows *= 5
                 break
         return gap
@@ -136,12 +136,12 @@ class Prover:
         if p / 2 < len(features) and p <= largest_model(loss):  # which saves a copy and a pass
             features = np.arange(p)
         n_terms = len(features) + 1
-        fixed, per_row = loss.hessian_cost(True)
+        fixed, per_row = loss.hessian_cost(loss.softmax)
         n_rows = max(ROWS_PER_TERM * n_terms, PASS_SHARE * loss.pass_cost() / per_row)
         share = max(needed / self.allowed, self._more_rows * n_rows / loss.n_rows)
-        share = 1 if share > 0.5 or self.sturdy or len(features) < p else share
+        share = 1 if share > 0.5 or self.by_root or len(features) < p else share
         part, size = n_terms / (p + 1), n_terms * (loss.n_scores if loss.softmax else 1)
         cost = fixed * part**2 + share * loss.n_rows * per_row * part**1.5
         cost += size**2 * (FACTOR_COST * size + 2 * ENTRY_COST) + 2 * loss.pass_cost() * (part < 1)
-        cost = SturdyPlanner.cost(loss, len(features)) if self.sturdy else cost
-        return Offer(Tilt(features, len(features) < p, share, self.sturdy), divergence, cost)
+        cost = SturdyPlanner.cost(loss, len(features)) if self.by_root else cost
+        return Offer(Tilt(features, len(features) < p, share, self.by_root), divergence, cost)

@@ -36,7 +36,7 @@ def pursue(planner: Planner, penalty: Penalty, point: Point, goal: Goal, trace: 
     solver = descend if penalty.l1 is None else descend_on_working_sets
     status = pursuit.follow(solver(planner, penalty, point, goal.aim, trace), planner)
     if status is Status.STALLED and goal.allowed < np.inf and not loss.stacked:
-        pursuit.prover.sturdy, pursuit.prover.n_failures = True, 0
+        pursuit.prover.by_root, pursuit.prover.n_failures = True, 0
         planner = SturdyPlanner(loss)
         status = pursuit.follow(descend(planner, penalty, pursuit.point, goal.aim, trace), planner)
     point = pursuit.point
@@ -59,7 +59,7 @@ class _Pursuit:
         for n_steps, progress in enumerate(steps):
             point, estimate, work = progress
             if planner.sturdy and (
-                planner.insist_on_better() or self._is_moving(progress, least_estimate)
+                planner.can_improve() or self._is_moving(progress, least_estimate)
             ):
                 prover.n_failures = 0
             self.point, self.gap = point, np.inf
@@ -79,7 +79,7 @@ class _Pursuit:
                 return Status.OUT_OF_ITERATIONS
             least_estimate = min(estimate, least_estimate)
             late = len(self.trace.values) > ITERATION_SHARE * self.trace.max_iter
-            slow = n_steps > LEAST_STEPS and (work > patience or late or prover.sturdy)
+            slow = n_steps > LEAST_STEPS and (work > patience or late or prover.by_root)
             if prover.n_failures >= MAX_FAILURES or (slow and not planner.sturdy):
                 break
         else:

@@ -5,20 +5,22 @@ separable classes or a proof that keeps failing, it hands its best point to the 
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, copysign, fabs, log
+from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dtrsv
 from scipy.linalg.cython_lapack cimport dpotf2
 
 from simdlearn._core.buffers cimport aligned, doubles, new_bytes, new_doubles
 from simdlearn._core.runtime cimport Index, Isa, active_isa, ceil_div
-from simdlearn.linear_model._loss.row_pass cimport RowPass, Storage
+from simdlearn.linear_model._loss.row_pass cimport RowPass, Storage, Targets
+from simdlearn.linear_model._loss.sampling cimport faded, pair_curvature
 from simdlearn.linear_model._solvers.bound cimport DualPoint, fade_level, relative_gap, tilt
+from simdlearn.linear_model._solvers.l1.slopes cimport curvature_floor, least_slope
 
 import numpy as np
 
 from .l1.active_set import minimise_dense_model
-from .objective import L1_DAMPING, ROUNDING
+from .objective import ROUNDING
 
 cnp.import_array()
 
@@ -94,21 +96,15 @@ cdef class SmallNewton:
                 row[p] = 1
 
     cdef void set_pair_gram(self, Index k, Index other, Index n_rows, double fade) noexcept:
-        """The Gram matrix with weights s p_k p_other. The one pair of a sigmoid is (0, 0)."""
-        cdef const double* errors = self.rows.targets.errors
-        cdef Index i, label
+        """The Gram matrix weighted by this pair's curvature."""
+        cdef Targets rows = self.rows.targets
+        cdef const double* errors = rows.errors + k * self.n
+        cdef const double* others = rows.errors + max(other, 0) * self.n
+        cdef double value, per_fade = 1 / fade if fade else 0
+        cdef Index i
         for i in range(n_rows):
-            if k == other:
-                self.weights[i] = fabs(errors[i]) * (1 - fabs(errors[i]))
-            else:
-                label = self.rows.targets.labels[i]
-                self.weights[i] = errors[k * self.n + i] + (label == k)
-                self.weights[i] *= errors[other * self.n + i] + (label == other)
-        if self.rows.targets.weights:
-            for i in range(n_rows):
-                self.weights[i] *= self.rows.targets.weights[i]
-        for i in range(n_rows if fade else 0):
-            self.weights[i] *= min(self.weights[i] * (1 / fade), 1)
+            value = pair_curvature(errors[i], others[i], rows.labels[i], k, other)
+            self.weights[i] = faded(value * rows.weights[i] if rows.weights else value, per_fade)
         self.kernels.weighted_gram(
             self.Z, n_rows, self.n_terms, self.width, self.weights, self.gram
         )
@@ -125,7 +121,7 @@ cdef class SmallNewton:
         cdef Index K = self.n_scores, k, other
         memset(self.H, 0, self.size * self.stride * sizeof(double))
         if K == 1:
-            self.set_pair_gram(0, 0, n_rows, fade)
+            self.set_pair_gram(0, -1, n_rows, fade)
             self.add_gram(0, 0, 1)
         for k in range(K):
             for other in range(k + 1, K):
@@ -176,11 +172,6 @@ cdef class SmallNewton:
             gain += gradient[i] * step[i] / 2
         return gain
 
-    cdef double least_slope(self, Index i, const double* w, const double* gradient) noexcept:
-        """Along one coefficient, the size of the subgradient nearest to zero."""
-        cdef double l1 = self.l1[i % self.n_terms] if self.l1 else 0
-        return fabs(gradient[i] + copysign(l1, w[i])) if w[i] else max(fabs(gradient[i]) - l1, 0)
-
     cdef double find_proximal_step(
         self, const double* l2, cnp.ndarray coef, cnp.ndarray gradient, double value, double* step
     ) except? -1:
@@ -188,16 +179,14 @@ cdef class SmallNewton:
         cdef cnp.ndarray model = np.empty((self.size, self.size)), l1 = new_doubles(self.size)
         cdef double* B = doubles(model)
         cdef const double* w = doubles(coef)
-        cdef double gain = 0, damping = L1_DAMPING / value
+        cdef double gain = 0, floor
         cdef Index i, j
         for i in range(self.size):
             for j in range(i, self.size):
                 B[i * self.size + j] = B[j * self.size + i] = self.H[i * self.stride + j]
-            B[i * (self.size + 1)] = max(
-                B[i * (self.size + 1)] + l2[i % self.n_terms],
-                damping * self.least_slope(i, w, doubles(gradient)) ** 2,
-            )
             doubles(l1)[i] = self.l1[i % self.n_terms]
+            floor = curvature_floor(least_slope(w[i], doubles(gradient)[i], doubles(l1)[i]), value)
+            B[i * (self.size + 1)] = max(B[i * (self.size + 1)] + l2[i % self.n_terms], floor)
         cdef cnp.ndarray move = minimise_dense_model(model, gradient, coef.ravel(), l1)
         for i in range(self.size):
             step[i] = -doubles(move)[i]

@@ -67,8 +67,10 @@ def descend(
         if slope < 0:
             found = search_line(probe, l1, point, step, slope, steep, planner.sturdy)
         if found is None:
-            if fresh and not secants and not planner.insist_on_better():
-                return
+            if fresh and not secants:
+                if not planner.can_improve():
+                    return
+                planner.insist_on_better()
             secants.clear()
             curvature = None
             continue

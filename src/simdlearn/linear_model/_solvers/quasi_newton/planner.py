@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._loss.loss import LogisticLoss
 from ..bound import sum_rounding
-from ..objective import L1_DAMPING, Penalty, Point, evaluate, least_gradient
+from ..l1.slopes import least_slopes
+from ..objective import Penalty, Point, evaluate
 from .curvature import Blocks, Diagonal, reciprocal
 from .root_model import Rooted, RootModel, hessian_root
 from .steps import Curvature
@@ -38,12 +39,16 @@ SAVED_SHARE = 0.5
 
 class Plan(NamedTuple):
     n_rows: int  # sampled for the Hessian; none for the diagonal alone
-    coupled: bool  # whether it holds all the ties between scores, if there are any
+    coupled: bool  # one block for all of a softmax's classes, and not one for each
     cost: float
+
+    @property
+    def quality(self) -> tuple[bool, int]:
+        return self.coupled, self.n_rows
 
 
 def _damped(penalty: Penalty, point: Point) -> Penalty:
-    floor = L1_DAMPING * least_gradient(point, penalty) ** 2 / point.value
+    floor = least_slopes(point, penalty, as_floors=True)
     return penalty._replace(l2=np.maximum(penalty.l2, floor - point.sums.second_moment))
 
 
@@ -82,7 +87,7 @@ class Planner:
 
     def _dense_plan(self, coupled: bool, min_rows: int, budget: float) -> Plan | None:
         loss = self.loss
-        n_blocks = 1 if coupled and loss.softmax else loss.n_scores
+        n_blocks = 1 if coupled else loss.n_scores
         size = loss.n_terms * loss.n_scores // n_blocks
         if n_blocks * size**2 > hessian_room(loss):
             return None
@@ -101,8 +106,11 @@ class Planner:
         plan = None
         if softmax:
             plan = self._dense_plan(True, COUPLED_ROWS_PER_TERM * n_terms, budget)
-        plan = plan or self._dense_plan(not softmax, MIN_ROWS_PER_TERM * n_terms, budget)
+        plan = plan or self._dense_plan(False, MIN_ROWS_PER_TERM * n_terms, budget)
         return plan or Plan(0, False, self.step_cost)
+
+    def _is_exact(self, plan: Plan) -> bool:
+        return plan.n_rows == self.loss.n_rows and plan.coupled == self.loss.softmax
 
     def _budget(self, n_steps: int = 0) -> float:
         spent = self.spent + n_steps * self.step_cost
@@ -135,21 +143,18 @@ class Planner:
             return False
         # Once the exact Hessian is earned, there is nothing to save up for. But a damped one needs
         # its secants, which a new one would discard.
-        eager = plan.coupled and plan.n_rows == self.loss.n_rows and not damped
+        eager = self._is_exact(plan) and not damped
         return steps >= self.SHARE * max(plan.cost, 0 if eager else self.spent_at_build)
 
-    def insist_on_better(self) -> bool:
-        """Raise the budget until it buys a better approximation, if there is one."""
+    def can_improve(self) -> bool:
+        """Whether any budget would buy a better approximation."""
+        return self._best_plan(np.inf).quality > self.plan.quality
 
-        def rank(plan: Plan) -> tuple[bool, int]:
-            return plan.coupled, plan.n_rows
-
-        if rank(self._best_plan(np.inf)) <= rank(self.plan):
-            return False
+    def insist_on_better(self) -> None:
+        """Raise the budget until it does."""
         self.spent = max(self.spent, 4 * self.plan.cost / self.SHARE)
-        while rank(self._best_plan(self._budget())) <= rank(self.plan):
+        while self._best_plan(self._budget()).quality <= self.plan.quality:
             self.spent *= 1.5
-        return True
 
     def build(self, penalty: Penalty, point: Point) -> Curvature:
         self.plan = self._best_plan(self._budget())
@@ -168,8 +173,7 @@ class Planner:
         blocks = self.loss.hessian(point.coef, n_rows, coupled)
         if self.remember:
             self.remembered = blocks.copy(), point.sums.second_moment
-        exact = coupled and n_rows == self.loss.n_rows
-        return Blocks(blocks, point.sums.second_moment, penalty, exact)
+        return Blocks(blocks, point.sums.second_moment, penalty, self._is_exact(self.plan))
 
     def resume(self, penalty: Penalty, point: Point) -> Blocks | None:
         """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
@@ -214,8 +218,11 @@ class SturdyPlanner(Planner):
     def is_due(self, steps_left: float, slow: bool, damped: bool) -> bool:
         return self.whole or self.spent - self.spent_at_build >= self.plan.cost
 
-    def insist_on_better(self) -> bool:
+    def can_improve(self) -> bool:
         return not self.whole and self.room < largest_model(self.loss)
+
+    def insist_on_better(self) -> None:
+        """Each root is larger than the last in any case."""
 
     def build(self, penalty: Penalty, point: Point) -> Curvature:
         loss, p, second = self.loss, self.loss.n_features, point.sums.second_moment
@@ -223,12 +230,12 @@ class SturdyPlanner(Planner):
             self.room = min(self.room * (1 if self.whole else 2), largest_model(loss))
             merits, count = second[:, :p].max(axis=0), self.room
         else:
-            gains = least_gradient(point, penalty) ** 2 * reciprocal(second + penalty.l2)
+            gains = least_slopes(point, penalty) ** 2 * reciprocal(second + penalty.l2)
             merits = np.where(point.coef.any(axis=0), np.inf, gains.max(axis=0))[:p]
             count = min(np.isinf(merits).sum() + NEWCOMERS, largest_model(loss))
         features = np.sort(np.argsort(-merits)[:count])
         self.whole = penalty.l1 is not None or len(features) == p
-        self.plan = Plan(loss.n_rows, True, self.cost(loss, len(features)))
+        self.plan = Plan(loss.n_rows, loss.softmax, self.cost(loss, len(features)))
         self._count(self.plan.cost)
         self.spent_at_build = self.spent
         terms, l2 = loss.terms_of(features), _damped(penalty, point).l2

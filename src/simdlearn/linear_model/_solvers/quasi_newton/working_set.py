@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ..objective import Penalty, Point, Progress, Trace, evaluate, least_gradient
+from ..l1.slopes import least_slopes
+from ..objective import Penalty, Point, Progress, Trace, evaluate
 from .curvature import reciprocal
 from .descent import descend
 from .planner import Planner
@@ -34,7 +35,7 @@ def descend_on_working_sets(
     # The curvature at the start is near enough for ranking the features.
     flatness = reciprocal(point.sums.second_moment + penalty.l2)
     while p > 4 * MIN_NEWCOMERS:
-        gains = (least_gradient(point, penalty) ** 2 * flatness)[:, :p].sum(axis=0)
+        gains = (least_slopes(point, penalty) ** 2 * flatness)[:, :p].sum(axis=0)
         missed = gains[~working].sum() / point.value
         yield Progress(point, max(remaining, missed / 10), work)
 
