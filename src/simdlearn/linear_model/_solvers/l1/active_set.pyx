@@ -5,13 +5,12 @@ there, or stops where a coefficient reaches zero and drops it; at the minimum, t
 with the most to gain joins. The system's Cholesky factor follows these changes in O(n^2) each.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport copysign, fabs, hypot, sqrt
 from libc.string cimport memmove
 from scipy.linalg.cython_blas cimport daxpy, ddot, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
-from simdlearn._core.runtime cimport Index
+from simdlearn._core.runtime cimport Index, poll_signals
 
 import numpy as np
 
@@ -37,13 +36,13 @@ cdef class ActiveSet:
         self.signs, self.step, self.moved = np.zeros((3, self.n))
         self.members, self.is_member = np.empty(self.n, np.intp), np.zeros(self.n, np.uint8)
 
-    cdef void solve(self, double* vector, bint transposed) noexcept:
+    cdef void solve(self, double* vector, bint transposed) noexcept nogil:
         cdef int one = 1
         if self.size:  # to Fortran, L is upper triangular
             dtrsv(b"U", b"N" if transposed else b"T", b"N", &self.size, &self.L[0, 0], &self.n,
                   vector, &one)
 
-    cdef void join(self, Index j, double sign) noexcept:
+    cdef void join(self, Index j, double sign) noexcept nogil:
         cdef double* row = &self.L[self.size, 0]
         cdef int one = 1
         cdef Index a
@@ -56,7 +55,7 @@ cdef class ActiveSet:
         self.members[self.size], self.signs[self.size], self.is_member[j] = j, sign, True
         self.size += 1
 
-    cdef void join_first_members(self) noexcept:
+    cdef void join_first_members(self) noexcept nogil:
         """Factorise at once as many as are independent, and add the others one by one."""
         cdef int count = 0, failed = 0
         cdef Index a, j
@@ -73,7 +72,7 @@ cdef class ActiveSet:
         for a in range(self.size, count):
             self.join(self.members[a], self.signs[a])
 
-    cdef void drop(self, Index place) noexcept:
+    cdef void drop(self, Index place) noexcept nogil:
         """Delete a row of L, then rotate away the entries that it leaves above the diagonal."""
         cdef double* cosines = &self.step[0]
         cdef double* sines = &self.L[self.size - 1, 0]
@@ -94,7 +93,7 @@ cdef class ActiveSet:
             length = hypot(row[a], row[a + 1])
             cosines[a], sines[a], row[a] = row[a] / length, row[a + 1] / length, length
 
-    cdef Index move(self) noexcept:
+    cdef Index move(self) noexcept nogil:
         """Head for the minimum over the members. Return the place of one that blocks, or -1."""
         cdef double length = 1, change
         cdef Index a, j, blocker = -1
@@ -116,12 +115,12 @@ cdef class ActiveSet:
             daxpy(&self.n, &change, &self.B[j, 0], &one, &self.gradient[0], &one)
         return blocker
 
-    cdef int minimise(self) except -1:
-        cdef Index j, best, blocker, newest = -1
+    cdef int minimise(self) except -1 nogil:
+        cdef Index j, best, blocker, _, newest = -1
         cdef double excess, most
         self.join_first_members()
         for _ in range(MOVES_PER_COEFFICIENT * self.n):
-            PyErr_CheckSignals()
+            poll_signals()
             blocker = self.move()
             if blocker >= 0:
                 if self.members[blocker] == newest:  # its gain was only rounding
@@ -150,5 +149,6 @@ def minimise_dense_model(B, gradient, start, l1):
     np.fill_diagonal(unit, 1 + DAMPING)
     after = start * roots * curved
     cdef ActiveSet active = ActiveSet(unit, gradient * scale, after, l1 * scale)
-    active.minimise()
+    with nogil:
+        active.minimise()
     return np.where(curved & (after == 0), -start, np.asarray(active.moved) * scale)

@@ -4,11 +4,10 @@ Coordinate descent finds which coefficients are zero, and is slow to settle the 
 correlated. Conjugate gradients are good at just that, so the two alternate.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport copysign, fabs
 from scipy.linalg.cython_blas cimport daxpy, ddot
 
-from simdlearn._core.runtime cimport Index
+from simdlearn._core.runtime cimport Index, poll_signals
 
 import numpy as np
 
@@ -48,13 +47,13 @@ cdef class Product:
         self.by_blocks = np.zeros(blocks.shape[0] * self.size)
         self.by_rank = np.zeros(self.rank + 1)
 
-    cdef void clear(self) noexcept:
+    cdef void clear(self) noexcept nogil:
         cdef Index i
         for i in range(self.free.shape[0]):  # the other entries are never read
             self.by_blocks[self.free[i]] = 0
         self.by_rank[:] = 0
 
-    cdef void add(self, Index i, double amount) noexcept:
+    cdef void add(self, Index i, double amount) noexcept nogil:
         cdef Index j = self.free[i]
         cdef double* row = <double*>&self.blocks[0, 0, 0] + j * self.size
         cdef double scaled = amount * self.scale
@@ -67,16 +66,16 @@ cdef class Product:
         if self.rank:
             daxpy(&self.rank, &amount, <double*>&self.right[i, 0], &one, &self.by_rank[0], &one)
 
-    cdef double low_rank(self, Index i, const double* other) noexcept:
+    cdef double low_rank(self, Index i, const double* other) noexcept nogil:
         cdef int one = 1
         if not self.rank:
             return 0
         return ddot(&self.rank, <double*>&self.left[i, 0], &one, <double*>other, &one)
 
-    cdef double entry(self, Index i) noexcept:
+    cdef double entry(self, Index i) noexcept nogil:
         return self.by_blocks[self.free[i]] + self.low_rank(i, &self.by_rank[0])
 
-    cdef double diagonal(self, Index i) noexcept:
+    cdef double diagonal(self, Index i) noexcept nogil:
         cdef Index j = self.free[i]
         cdef double own = self.scale * self.blocks[j // self.size, j % self.size, j % self.size]
         return max(own + self.low_rank(i, &self.right[i, 0]), DAMPING * own) + DAMPING * own
@@ -100,11 +99,11 @@ cdef class Search:
             curvature = self.moved.diagonal(i)
             self.inverse[i] = 1 / curvature if curvature > 1e-300 else 0
 
-    cdef void move(self, Index i, double target) noexcept:
+    cdef void move(self, Index i, double target) noexcept nogil:
         self.moved.add(i, target - self.w[i])
         self.w[i] = target
 
-    cdef double sweep(self) noexcept:
+    cdef double sweep(self) noexcept nogil:
         """Minimise over each coordinate in turn, and return the gain."""
         cdef double gain = 0, slope, target, change
         cdef Index i
@@ -119,7 +118,7 @@ cdef class Search:
                 self.move(i, target)
         return gain
 
-    cdef double curvature_along(self) noexcept:
+    cdef double curvature_along(self) noexcept nogil:
         """Set image = B direction on the face, and return their product."""
         cdef double total = 0
         cdef Index a
@@ -131,10 +130,10 @@ cdef class Search:
             total += self.image[a] * self.direction[a]
         return total
 
-    cdef int solve_on_face(self, double tolerance) except -1:
+    cdef int solve_on_face(self, double tolerance) except -1 nogil:
         """Set `step` to the minimum over the nonzero coefficients, as if no sign could change."""
         cdef double size = 0, first_size, last_size, curvature
-        cdef Index i, a
+        cdef Index i, a, _
         self.n_face = 0
         for i in range(self.w.shape[0]):
             if self.w[i] or not self.l1[i]:
@@ -148,7 +147,7 @@ cdef class Search:
                 size += self.direction[a] * self.residual[a]
         first_size = size
         for _ in range(min(3 * self.n_face, <Index>MAX_CONJUGATE_STEPS)):
-            PyErr_CheckSignals()
+            poll_signals()
             curvature = self.curvature_along()
             if not curvature > 0:
                 break
@@ -164,7 +163,7 @@ cdef class Search:
                 self.direction[a] += self.residual[a] * self.inverse[self.face[a]]
         return 0
 
-    cdef double follow_step(self) noexcept:
+    cdef double follow_step(self) noexcept nogil:
         """Go as far along `step` as helps, stopping coefficients at zero, and return the gain."""
         cdef double first_zero = 1, length = 1, gain, w
         cdef Index a, attempt
@@ -203,17 +202,19 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
     cdef bint factorable = small or (len(blocks) == 1 and len(free) <= MAX_FACTORED_BLOCK)
     cdef Search search
     cdef double total = 0, gain
+    cdef int _sweep
     if not (exact and small):
         search = Search(
             Product(blocks, scale, free, left, right), Product(blocks, scale, free, left, right),
             gradient, start, l1,
         )
         for _ in range(ROUNDS_BEFORE_DENSE if factorable else MAX_ROUNDS):
-            gain = 0
-            for _sweep in range(SWEEPS_PER_ROUND):
-                gain += search.sweep()
-            search.solve_on_face(10 * TOLERANCE)
-            gain += search.follow_step()
+            with nogil:
+                gain = 0
+                for _sweep in range(SWEEPS_PER_ROUND):
+                    gain += search.sweep()
+                search.solve_on_face(10 * TOLERANCE)
+                gain += search.follow_step()
             total += gain
             if not gain > TOLERANCE * total:
                 return np.asarray(search.w) - start
