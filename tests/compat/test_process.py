@@ -211,14 +211,22 @@ def allow_only(extra_bytes):
 def ask_for_too_much():
     rng = np.random.default_rng(0)
     wide = sparse.random_array((200_000, 100_000), density=1e-5, format="csr", random_state=rng)
+    hashed = sparse.csr_array((wide.data, wide.indices, wide.indptr), shape=(200_000, 2**24))
     allow_only(2e9)
     for model, X in [
         (TSNE(method="exact"), rng.random((500_000, 2))),
         (TSNE(method="exact"), rng.random((30_000, 2))),  # only the limit is in the way
         (PCA(), wide),
+        (PCA(50), hashed),
+        (LogisticRegression(), wide),
+        (LogisticRegression(l1_ratio=1), wide),
+        (LogisticRegression(solver="gd"), wide),
+        (LogisticRegression(), hashed),
+        (LogisticRegression(), np.broadcast_to(np.int8(1), (10_000, 100_000))),
+        (LogisticRegressionCV(), wide),
     ]:
         with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB.* can be had\. \w+"):
-            model.fit(X)
+            model.fit(X, np.arange(X.shape[0]) % 400)
 
 
 @linux_only

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .estimator import refuse_redefined
+from .threads import serial_blas
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -46,7 +47,7 @@ def fit_method(method: Method) -> Method:
         check_parameters(estimator)
         before = estimator.__dict__.copy()
         try:
-            with usual_errors():
+            with usual_errors(), serial_blas:
                 return method(estimator, *args, **kwargs)
         except BaseException:
             estimator.__dict__ = before

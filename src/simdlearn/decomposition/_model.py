@@ -38,7 +38,8 @@ def fitted_attributes(axes: Axes, n_samples: int, dtype: type) -> dict[str, Any]
     per_sample = 1 / (max(n_samples - 1, 1) * axes.scale)
     components = axes.components
     if dtype is np.float32:
-        components = narrowed_if_safe(components, axes.squares @ components**2, axes)
+        terms = np.einsum("i,ij,ij->j", axes.squares, components, components)
+        components = narrowed_if_safe(components, terms, axes)
     with np.errstate(over="ignore"):  # a variance can be too large for the dtype of its data
         variances = axes.squares * per_sample / axes.scale
         noise = axes.rest / n_rest * per_sample / axes.scale if n_rest > 0 else 0

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.memory import require_memory
 from .._core.storage import backend_for
-from .._core.validation import check_matrix
+from .._core.validation import check_matrix, result_dtype
+from .._matrix.sparse.used import Columns, without_empty_columns
 from ._loss.loss import Rows, readable
 from ._solvers.problem import Problem, local_loss
 from ._targets import check_sample_weight, encode_targets, weigh
@@ -42,14 +44,23 @@ class LocalProblem(LabelledProblem):
         weights = check_sample_weight(sample_weight, X.shape[0])
         rows, self.class_factors = weigh(rows, self.classes, weights, model.class_weight)
         self._table = Table(readable(X), rows, weights)
-        super().__init__(model, X, local_loss(model, self._table.X, rows))
+        self._narrow, columns = self._table.X, Columns(X.shape[1])
+        # An empty column's optimum is zero. But `summary` has a line for each column, and a warm
+        # start's coefficient stays with no iterations, and only decays under the textbook method.
+        if reset and model.max_iter and model.solver != "gd":
+            self._narrow, columns = without_empty_columns(self._narrow)
+        if columns.kept is not None:
+            n_scores = len(self.classes) if len(self.classes) > 2 else 1
+            size = n_scores * columns.width * np.dtype(result_dtype(X)).itemsize
+            require_memory(size, f"coef_ for {columns.width:,} features", "Use fewer of them.")
+        super().__init__(model, X, local_loss(model, self._narrow, rows), columns=columns)
 
     def table(self) -> Table:
         return self._table
 
     def reweighted(self, rows: Rows) -> Problem:
-        loss = local_loss(self.settings, self._table.X, rows)
-        return Problem(self.settings, self.X, loss, path=True)
+        loss = local_loss(self.settings, self._narrow, rows)
+        return Problem(self.settings, self.X, loss, path=True, columns=self.columns)
 
 
 def labelled_problem(

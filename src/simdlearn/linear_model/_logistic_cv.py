@@ -189,7 +189,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         scores = np.empty(paths.n_iter.shape)
         scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
         model = LogisticRegression(solver=self.solver, fit_intercept=self.fit_intercept)
-        model.classes_, model.n_features_in_ = self.classes_, loss.n_features
+        model.classes_, model.n_features_in_ = self.classes_, whole.columns.width
         with progress.phase("cross-validate", scores.size) as phase:
             for f in paths.solve_folds(phase.advance):
                 score = fold_scorer(scoring, X, rows.labels, self.classes_, folds[f][1], for_scorer)

@@ -30,3 +30,14 @@ def pick_columns(
                 n_kept += place >= 0
             new_indptr[i + 1] = n_kept
     return parts[0][:n_kept], parts[1][:n_kept], parts[2]
+
+
+def mark_columns(const index_t[::1] indices, Py_ssize_t n_columns):
+    """Whether each column has an entry."""
+    used = np.zeros(n_columns, np.uint8)
+    cdef unsigned char[::1] marks = used
+    cdef Py_ssize_t e
+    with nogil:
+        for e in range(indices.shape[0]):
+            marks[indices[e]] = True
+    return used.view(bool)

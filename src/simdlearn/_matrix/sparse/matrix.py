@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..base import BLOCK_ITEMS, Matrix, NotFiniteError
+from ..base import BLOCK_ITEMS, Matrix, Moments, NotFiniteError
 from ..dense.gram_kernel import subtract_outer
 from ..dense.matrix import DenseMatrix
 from .compressed import Lines
+from .used import without_empty_columns
 
 # Dense multiply-adds that take as long as one sparse one, and as making one entry dense.
 SPARSE_PAIR_COST = 40
@@ -216,6 +217,12 @@ class SparseMatrix(Matrix):
         squares = SparseMatrix(with_values(Z.X, np.square(Z.X.data, dtype=np.float64)))
         cross = SparseMatrix(Z.X).product(-2 * shift[:, None] * factors)
         return (squares.product(factors) + cross)[:, 0] + (shift**2 * factors[:, 0]).sum()
+
+    def moments(self, weights: np.ndarray | None = None) -> Moments:
+        narrow, columns = without_empty_columns(self.X)
+        if columns.kept is None:
+            return super().moments(weights)
+        return Moments(*map(columns.widened, Matrix.moments(SparseMatrix(narrow), weights)))
 
     def guess_mean(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.zeros(self.X.shape[1])

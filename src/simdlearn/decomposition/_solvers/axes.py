@@ -4,7 +4,6 @@ A route returns only what residuals prove, and otherwise hands over to a sturdie
 Gram matrix of the short side, to Lanczos in stages, to the SVD of a factor.
 """
 
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +13,7 @@ from ..._core.threads import serial_blas
 from ..._linalg.dimension import most_probable_rank
 from ..._linalg.krylov import leading_eigenpairs, orthonormal_extension, staged_eigenpairs
 from ..._linalg.residuals import DIRECT_RANGE, Pairs, deflated, n_proved, orthonormalised
-from ..._linalg.symmetric import SMALL
-from ..._matrix import Matrix, Moments, NotFiniteError, affine_map, as_matrix
+from ..._matrix import Matrix, Moments, NotFiniteError, SparseMatrix, affine_map, as_matrix
 from ..._matrix.scatter import (
     Scatter,
     centred,
@@ -27,6 +25,7 @@ from ..._matrix.scatter import (
     row_scatter,
     uncentred_scatter,
 )
+from ..._matrix.sparse.used import Columns, without_empty_columns
 from . import routes
 from .factor import graded_svd, scatter_factor
 from .gram import Request, solve_gram
@@ -47,6 +46,10 @@ class Axes(NamedTuple):
     squares: np.ndarray  # along each component, descending
     components: np.ndarray
     rest: float  # along all other directions
+
+    def widened(self, columns: Columns) -> "Axes":
+        mean, components = map(columns.widened, (self.mean, self.components))
+        return self._replace(mean=mean, components=components)
 
 
 Solution = tuple[np.ndarray, float, Pairs]  # the mean and scale, and the eigenpairs of Z.T @ Z
@@ -72,11 +75,13 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
         k = most_probable_rank(squares, n)
         return Axes(mean, scale, squares[:k], components[:k], squares[k:].sum())
     share = n_components if 0 < n_components < 1 else None
+    X, columns = _narrowed(X, int(n_components))
+    n, d = X.shape
     k = min(n, d) if share else int(n_components)
     wide = n < d and X.transposable
     # Centring takes one dimension away from the rows.
     request = Request(min(k, n - 1) if wide else k, share, tolerance, wide, centred=True)
-    return _solve(X, k, request, None)
+    return _solve(X, k, request, None).widened(columns)
 
 
 def singular_axes(X: Matrix, k: int, tolerance: float) -> tuple[Axes, Axes]:
@@ -84,6 +89,7 @@ def singular_axes(X: Matrix, k: int, tolerance: float) -> tuple[Axes, Axes]:
 
     The second result has the same components, with sums of squares about X's mean.
     """
+    X, columns = _narrowed(X, k)
     n, d = X.shape
     mean, deviation = moments = _moments(X)
     wide = n < d and X.transposable
@@ -96,7 +102,19 @@ def singular_axes(X: Matrix, k: int, tolerance: float) -> tuple[Axes, Axes]:
     squares = (lengths * scale) ** 2
     if cancelled.any():
         squares[cancelled] = rotated_gram(Z, axes.components[cancelled].T).diagonal()
-    return axes, Axes(mean, scale, squares, axes.components, max(sizes.sum() - squares.sum(), 0))
+    axes, rest = axes.widened(columns), max(sizes.sum() - squares.sum(), 0)
+    return axes, Axes(columns.widened(mean), scale, squares, axes.components, rest)
+
+
+def _narrowed(X: Matrix, k: int) -> tuple[Matrix, Columns]:
+    """Without the empty columns of a sparse X, which are zero in any component with variance."""
+    if not isinstance(X, SparseMatrix):
+        return X, Columns(X.shape[1])
+    narrow, columns = without_empty_columns(X.X, max(k, 1))
+    if columns.kept is None:
+        return X, columns
+    routes.require_components_room(X.shape, k, 0)
+    return SparseMatrix(narrow), columns
 
 
 def _solve(X: Matrix, k: int, request: Request, moments: Moments | None) -> Axes:
@@ -104,7 +122,7 @@ def _solve(X: Matrix, k: int, request: Request, moments: Moments | None) -> Axes
     n, d = X.shape
     wide, tolerance = request.wide, request.tolerance
     plan = routes.plan(X, k, request.share, wide, tolerance)
-    with serial_blas if d > SMALL else nullcontext():
+    with serial_blas:
         scatter, solution = None, None
         if wide:
             moments = moments or _moments(X)

@@ -97,8 +97,12 @@ def gram_dtype(depth: int, size: int, k: int, tolerance: float) -> type:
 def require_room(shape: tuple[int, int], wide: bool, k: int, lanczos: bool) -> None:
     size = shape[not wide]
     working = 2 * size * basis_size(k) if lanczos else size**2 * (2 if 8 * k < size else 5)
+    require_components_room(shape, k, working + 2 * k * shape[1])
+
+
+def require_components_room(shape: tuple[int, int], k: int, working: int) -> None:
     require_memory(
-        8 * (working + 3 * k * shape[1]),
+        8 * (working + k * shape[1]),
         f"Finding {k:,} components of a {shape[0]:,} x {shape[1]:,} matrix",
         "Pass a smaller integer as n_components.",
     )

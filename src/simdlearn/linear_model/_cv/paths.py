@@ -1,9 +1,11 @@
 """Every fold's optimum at every setting of a grid."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._matrix import NotFiniteError
 from .._labelled import LabelledProblem
@@ -25,7 +27,13 @@ class Paths:
     ) -> None:
         self.whole, self.rows, self.trains, self.ratios, self.Cs = whole, rows, trains, ratios, Cs
         grid = (len(trains), len(ratios), len(Cs))
-        self.terms = np.empty((*grid, whole.loss.n_scores, whole.loss.n_terms))
+        shape = (*grid, whole.loss.n_scores, whole.columns.width + whole.loss.fit_intercept)
+        require_memory(
+            8 * math.prod(shape),
+            f"coefs_paths_ for {math.prod(grid):,} fits of {whole.columns.width:,} features",
+            "Use fewer folds or Cs, or GridSearchCV, which keeps only the scores.",
+        )
+        self.terms = np.empty(shape)
         self.n_iter = np.zeros(grid, np.int32)
         self.solved = np.zeros(grid, bool)
         self.statuses: set[Status] = set()
@@ -34,7 +42,7 @@ class Paths:
         """`coef_` and `intercept_` at a place in the tables."""
         terms, loss = self.terms[place], self.whole.loss
         intercept = terms[:, -1].copy() if loss.fit_intercept else np.zeros(len(terms))
-        return terms[:, : loss.n_features].copy(), intercept
+        return terms[:, : self.whole.columns.width].copy(), intercept
 
     def solve_folds(self, advance: Callable[[], None]) -> Iterator[int]:
         """Yield each fold's number once it is solved, and call `advance` after each fit."""

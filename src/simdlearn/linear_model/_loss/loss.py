@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.memory import require_memory
 from ..._core.validation import stored_values
 from ..._matrix.sparse.matrix import dense_rows, with_values
 from .row_pass import RowPass
@@ -109,12 +110,12 @@ def readable(X: Any) -> Any:
     if is_readable(X):
         return X
     values = stored_values(X)
-    if values.itemsize > 8:
-        with np.errstate(over="ignore"):
-            values = np.array(values, np.float64)
-    else:
-        exact = values.itemsize <= (4 if values.dtype.kind == "f" else 2)
-        values = np.array(values, np.float32 if exact else np.float64)
+    exact = values.itemsize <= (4 if values.dtype.kind == "f" else 2)
+    dtype = np.dtype(np.float32 if exact else np.float64)
+    advice = "Pass a contiguous float32 array or memory map, which is read in place."
+    require_memory(values.size * dtype.itemsize, "A floating-point copy of X", advice)
+    with np.errstate(over="ignore"):
+        values = np.array(values, dtype)
     return values if isinstance(X, np.ndarray) else with_values(X, values)
 
 

@@ -9,12 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._core.validation import refuse_non_finite
 from ..._matrix import NotFiniteError
 from ..._matrix.dot import dot
+from ..._matrix.sparse.used import Columns
 from .._loss.loss import LocalLoss, LogisticLoss, Rows
 from .bound import PROMISED_GAP, with_unshifted_intercept
 from .gradient_descent import gradient_descent
 from .objective import Goal, Penalty, Solution, Status, Trace, evaluate, least_penalised
 from .proof import Prover
-from .routes import Solver
+from .routes import Solver, require_room
 
 # What rounding to float32 costs is a difference of two rounded values, so it gets a margin.
 RISE_MARGIN = 1.1
@@ -34,10 +35,19 @@ SOLVERS = {
 class Problem:
     """One loss under one estimator's settings, to be solved at any strength of penalty.
 
-    The solver's intercept belongs to the shifted data; `attributes` and `start_from` convert.
+    The solver's intercept belongs to the shifted data, and its loss may have only some of X's
+    `columns`; `attributes` and `start_from` convert.
     """
 
-    def __init__(self, settings: Any, X: Any, loss: LogisticLoss, path: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Any,
+        X: Any,
+        loss: LogisticLoss,
+        path: bool = False,
+        columns: Columns | None = None,
+    ) -> None:
+        self.columns = columns or Columns(loss.n_features)
         self.settings, self.X, self.loss, self.goal = settings, X, loss, Goal.of(settings.tol)
         self.total_weight = sum(loss.class_totals.tolist())
         self.penalises_intercept = settings.solver == "liblinear"
@@ -85,6 +95,7 @@ class Problem:
     ) -> Solution:
         """The textbook's rule says when to try a proof, and is tightened each time that fails."""
         loss, rate, tol = self.loss, self.settings.learning_rate, self.settings.tol
+        require_room(loss, of_coefficients=12, of_scores=1)
         while True:
             start, stopped = gradient_descent(loss, penalty, start, rate, tol, trace)
             gap = Prover(loss, penalty, self.goal.allowed).gap_of(start) if tol else np.inf
@@ -125,20 +136,21 @@ class Problem:
         order: Any = "C" if isinstance(self.X, np.ndarray) else "F"
         weights: np.ndarray = np.array(coef[:, : loss.n_features], dtype, order=order)
         if not loss.fit_intercept:
-            return weights, np.zeros(len(coef), dtype)
+            return self.columns.widened(weights), np.zeros(len(coef), dtype)
         intercept = coef[:, -1] - dot(weights, loss.shift)
         if len(coef) > 1:
             intercept -= sum(intercept.tolist()) / len(coef)
-        return weights, intercept.astype(dtype, copy=False)
+        return self.columns.widened(weights), intercept.astype(dtype, copy=False)
 
     def start_from(self, weights: Any, intercept: Any) -> np.ndarray:
         loss = self.loss
-        weights = np.array(weights.toarray() if hasattr(weights, "toarray") else weights, float)
-        if weights.shape != (loss.n_scores, loss.n_features):
+        weights = np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights)
+        if weights.shape != (shape := (loss.n_scores, self.columns.width)):
             raise ValueError(
                 f"coef_ has shape {weights.shape}, but the classes and features of this data need "
-                f"{(loss.n_scores, loss.n_features)}."
+                f"{shape}."
             )
+        weights = np.array(self.columns.narrowed(weights), float)
         if loss.fit_intercept:
             weights = np.column_stack([weights, intercept + dot(weights, loss.shift)])
         return np.ascontiguousarray(weights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._core.memory import require_memory
 from ..._core.threads import serial_blas
 from ..._matrix import NotFiniteError
 from .._loss.loss import LocalLoss, LogisticLoss
@@ -41,6 +42,8 @@ SAMPLE_STEPS = 8, 32
 SAMPLE_GOAL, SAMPLE_ITERATIONS = Goal(1e-3, np.inf), 15
 # In the span of the rows steps are cheap, so they aim this much closer each time a proof is wanted.
 ROW_SPACE_AIMS = 1e-2, 1e-8
+# The fewest arrays that a solver holds at once: the size of the coefficients, and of the scores.
+DUAL_COPIES, GENERAL_COPIES = (6, 4), (18, 1)
 
 
 class Solver:
@@ -71,10 +74,12 @@ class Solver:
         with serial_blas, np.errstate(all="ignore"):
             proving = goal.allowed < np.inf and trace.max_iter
             if local and proving and not self.path and suits_dual_ascent(local, penalty):
+                require_room(loss, *DUAL_COPIES)
                 [outcome] = dual_ascents(local, [Variant(local.rows, penalty)], goal)
                 if outcome.gap < np.inf:  # one iteration, since the objective is known only now
                     trace.record(outcome.coef, outcome.value)
                     return Solution(outcome.coef, Status.CONVERGED, outcome.gap)
+            require_room(loss, *GENERAL_COPIES)
             if local and is_wide(local):
                 start, gap = self._minimise_wide(local, penalty, start, goal, trace)
                 if start is not None and gap < np.inf:
@@ -123,6 +128,16 @@ class Solver:
             if status is not Status.CONVERGED:
                 break
         return point.coef, np.inf
+
+
+def require_room(loss: LogisticLoss, of_coefficients: int, of_scores: int) -> None:
+    n_rows = loss.n_rows if isinstance(loss, LocalLoss) else 0
+    require_memory(
+        8 * loss.n_scores * (of_coefficients * loss.n_terms + of_scores * n_rows),
+        f"Logistic regression of {len(loss.class_totals):,} classes on {loss.n_rows:,} rows of "
+        f"{loss.n_features:,} features",
+        "Use fewer features or classes, or fit a class at a time with OneVsRestClassifier.",
+    )
 
 
 def _is_small(loss: LocalLoss, penalty: Penalty, path: bool) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..._matrix import as_matrix
+from ..._matrix.sparse.used import without_empty_columns
 from ...decomposition._solvers.axes import top_scores
 
 # The standard deviation of the widest coordinate.
@@ -26,6 +27,7 @@ FILTER_ROUNDS, FILTER_DEGREE, FILTER_CUT, SPARE_VECTORS = 3, 10, 0.8, 6
 
 
 def principal_layout(rows: Any, dims: int) -> np.ndarray:
+    rows, _ = without_empty_columns(rows, dims)
     scores = np.zeros((rows.shape[0], dims))
     rank = min(dims, *rows.shape)
     scores[:, :rank] = top_scores(_drawn_in(rows), rank, PCA_TOLERANCE)
