@@ -88,7 +88,7 @@ def is_given(estimator: Any, name: str) -> bool:
     value, default = getattr(estimator, name), estimator._defaults[name]
     if value is default or value is None or name in estimator._reused:
         return False
-    return not isinstance(value, str | int | float) or value not in (default, UNSET)
+    return not isinstance(value, str | int | float | tuple) or value not in (default, UNSET)
 
 
 def refuse_both(estimator: Any, newer: str, older: str) -> None:

@@ -10,6 +10,7 @@ from .sparse_structure import check_compressed
 from .storage import backend_for
 
 REAL_KINDS = "biuf"
+NATIVE_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 # `to_numpy` makes Python objects of a frame with mixed types. Beyond this many cells, that is
 # first tried on one row.
 SMALL_FRAME_CELLS = 20_000
@@ -54,6 +55,16 @@ def check_in_place(X: Any, estimator: Any, *, reset: bool) -> Any:
     if backend := backend_for(X):
         return backend.checked(X, estimator, reset)
     return check_matrix(X, estimator, reset=reset)
+
+
+def as_floats(values: Any) -> np.ndarray:
+    """A fitted attribute as float32 or float64, however it was set by hand or loaded."""
+    if type(values) is np.ndarray and values.dtype in NATIVE_FLOATS:
+        return values
+    values = np.asarray(values)
+    return values.astype(
+        result_dtype(values), casting="unsafe" if values.dtype == "O" else "same_kind"
+    )
 
 
 def result_dtype(X: Any) -> type[np.floating]:

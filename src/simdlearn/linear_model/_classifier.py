@@ -1,62 +1,52 @@
 """What a fitted logistic model can do, whichever estimator fitted it."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.callback import CallbackSupportMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.estimator import DropIn
-from .._core.storage import backend_for, row_by_row
-from .._core.validation import check_matrix, refuse_non_finite
+from .._core.estimator import DropIn, overrides
+from .._core.storage import row_by_row
+from .._core.versions import UNSET, Callbacks
+from ._answers import answer, from_scores
 from ._inference.errors import summarise
 from ._inference.summary import Summary
 from ._labelled import labelled_problem
-from ._loss import prediction
-from ._loss.output import linear_output
-from ._targets import check_sample_weight
+from ._loss.prediction import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
+from ._multi_class import REMOVED, is_one_vs_rest, needs_splitting
 
 
-class LogisticClassifier(DropIn):
+class LogisticClassifier(DropIn, Callbacks):
     classes_: np.ndarray
     coef_: Any
     intercept_: np.ndarray
-    class_weight: Any
+    solver: str
 
     def _strength(self) -> tuple[float, float]:
         """The C and l1_ratio that apply."""
         raise NotImplementedError
 
-    def _predict(self, X: Any, output: int, classes: Any = None) -> np.ndarray:
-        try:
-            coef, intercept = self.coef_, self.intercept_
-        except AttributeError:
-            check_is_fitted(self, ["coef_", "intercept_"])
-            raise
-        X = check_matrix(X, self, for_product=True)
-        if type(coef) is not np.ndarray or coef.ndim != 2:
-            coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef)
-        if type(intercept) is not np.ndarray or intercept.ndim != 1:
-            intercept = np.ravel(intercept) if np.ndim(intercept) else np.full(len(coef), intercept)
-        if coef.shape != (len(intercept), X.shape[1]) or not len(coef):
-            raise ValueError(
-                f"coef_ of shape {coef.shape} and intercept_ of shape {intercept.shape} do not fit "
-                f"each other, or X with {X.shape[1]} features."
-            )
-        if output != prediction.SCORES and max(len(coef), 2) != len(self.classes_):
-            raise ValueError(
-                f"coef_ of shape {coef.shape} does not fit {len(self.classes_)} classes."
-            )
-        if classes is None and output == prediction.LABELS:
-            classes = np.asarray(self.classes_)
-        result = linear_output(X, coef, intercept, output, classes)
-        if result is None:
-            if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-                raise ValueError("coef_ or intercept_ contains NaN or infinity.")
-            refuse_non_finite(X, type(self).__name__)
-        return result
+    @property
+    def multi_class(self) -> str:
+        """Absent unless it was given or the installed scikit-learn has it.
+
+        Exporters such as skl2onnx choose the link function by whether this attribute exists.
+        """
+        if self.__dict__["multi_class"] == REMOVED:
+            raise AttributeError(f"This {type(self).__name__} was given no multi_class.")
+        return self.__dict__["multi_class"]
+
+    @multi_class.setter
+    def multi_class(self, choice: str) -> None:
+        self.__dict__["multi_class"] = choice
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name, and if `deep`, those of any that are estimators."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__ | {"multi_class": UNSET}  # so that it can be read
+        params = super(LogisticClassifier, twin).get_params(deep)  # type: ignore[misc]
+        return params | {name: self.__dict__[name] for name in params.keys() & {"multi_class"}}
 
     @row_by_row
     def decision_function(self, X: Any) -> np.ndarray:
@@ -71,7 +61,7 @@ class LogisticClassifier(DropIn):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, the log-odds of the second.
         """
-        return self._predict(X, prediction.SCORES)
+        return answer(self, X, SCORES)
 
     @row_by_row
     def predict(self, X: Any) -> np.ndarray:
@@ -85,7 +75,7 @@ class LogisticClassifier(DropIn):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._predict(X, prediction.LABELS)
+        return _by_decision(self, X, LABELS)
 
     @row_by_row
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -99,7 +89,7 @@ class LogisticClassifier(DropIn):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._predict(X, prediction.PROBABILITIES)
+        return _by_decision(self, X, PROBABILITIES)
 
     @row_by_row
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -113,24 +103,9 @@ class LogisticClassifier(DropIn):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._predict(X, prediction.LOG_PROBABILITIES)
-
-    def _accuracy(self, X: Any, y: Any, sample_weight: Any) -> float:
-        if backend := backend_for(X):
-            check_is_fitted(self, "coef_")
-            return backend.accuracy(self, X, y, sample_weight)
-        predicted = self.predict(X)
-        truth = np.asarray(y) if isinstance(getattr(y, "dtype", None), np.dtype) else None
-        if truth is not None and truth.shape == predicted.shape:
-            kinds = truth.dtype.kind + predicted.dtype.kind
-            whole = kinds == "ff" and np.isin(truth, self.classes_).all()
-            if whole or kinds == "UU" or set(kinds) <= set("biu"):
-                weights = check_sample_weight(sample_weight, len(truth))
-                if weights is None:
-                    return np.count_nonzero(truth == predicted) / len(truth)
-                if weights.any():
-                    return float(weights.sum(where=truth == predicted) / weights.sum())
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        if overrides(self, LogisticClassifier.predict_proba):
+            return np.log(self.predict_proba(X))
+        return _by_decision(self, X, LOG_PROBABILITIES)
 
     def summary(self, X: Any, y: Any, sample_weight: Any = None) -> Summary:
         """Standard errors, tests and intervals for the coefficients.
@@ -159,6 +134,13 @@ class LogisticClassifier(DropIn):
                 "coefficients are zero, so the usual errors and p-values would be too optimistic. "
                 "Refit the chosen columns with C=np.inf on other data."
             )
+        n_classes = len(self.classes_)
+        halved = n_classes == 2 and getattr(self, "multi_class", None) == "multinomial"
+        if halved or needs_splitting(self, n_classes):
+            raise ValueError(
+                "summary describes the usual logistic or softmax model, and not one that "
+                "multi_class or liblinear has changed. Refit with their defaults."
+            )
         problem = labelled_problem(self, X, y, sample_weight, reset=False)
         if problem.classes.tolist() != self.classes_.tolist():
             raise ValueError(
@@ -166,15 +148,16 @@ class LogisticClassifier(DropIn):
             )
         return summarise(self, problem, C, sample_weight is not None)
 
-    def set_callbacks(self, *callbacks: Any) -> Self:
-        """Attach scikit-learn's callbacks, which work with every solver.
+    def __sklearn_tags__(self) -> Any:
+        # Past scikit-learn's logistic classes, which read only their own release's parameters.
+        tags = ClassifierMixin.__sklearn_tags__(self)
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = self.solver != "liblinear" or is_one_vs_rest(self)
+        return tags
 
-        Parameters
-        ----------
-        *callbacks : FitCallback instances
 
-        Returns
-        -------
-        self
-        """
-        return CallbackSupportMixin.set_callbacks(self, *callbacks)
+def _by_decision(model: LogisticClassifier, X: Any, output: int) -> np.ndarray:
+    """As in scikit-learn, all outputs follow a subclass's `decision_function`."""
+    if overrides(model, LogisticClassifier.decision_function):
+        return from_scores(model, model.decision_function(X), output)
+    return answer(model, X, output)

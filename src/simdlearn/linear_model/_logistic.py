@@ -1,40 +1,40 @@
 """The LogisticRegression estimator."""
 
-import warnings
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
-import numpy as np
-from sklearn.callback import with_callbacks
-from sklearn.linear_model._logistic import LogisticRegression as ScikitLearnLogisticRegression
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.linear_model import LogisticRegression as _ScikitLogisticRegression
+from sklearn.utils.validation import check_is_fitted
 
 from .._core.fitting import fit_method
-from .._core.progress import SILENT, Progress
-from .._core.storage import record_passes
+from .._core.storage import backend_for, record_passes
 from .._core.threads import limit_threads
-from .._core.validation import result_dtype
-from ._callbacks import Reporter
+from .._core.versions import OR_UNSET, UNSET, Interval, StrOptions, installed_defaults
+from ._answers import accuracy
 from ._classifier import LogisticClassifier
+from ._fit import fit_each_class, fit_problem
 from ._labelled import labelled_problem
-from ._solvers.objective import Status, Trace
-from ._solvers.problem import SOLVERS, Problem, warn_unless_converged
-from ._targets import check_sample_weight
+from ._multi_class import REMOVED, needs_splitting
+from ._parameters import SHARED_CONSTRAINTS, check_penalty, penalty_strength
+from ._solvers.problem import SOLVERS, warn_unless_converged
 
-L1_RATIO_OF = {"l1": 1.0, "l2": 0.0}
+_DEFAULTS = installed_defaults(_ScikitLogisticRegression, penalty=UNSET, multi_class=REMOVED)
 
 
-class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
+class LogisticRegression(LogisticClassifier, _ScikitLogisticRegression):
     """Logistic regression, solved to its optimum whatever the features' scale.
 
     It minimises ``C * sum(weight * cross_entropy) + (1 - l1_ratio) / 2 * ||W||^2 + l1_ratio *
-    ||W||_1``. Three or more classes use the softmax.
+    ||W||_1``. Three or more classes use the softmax. It takes the parameters of scikit-learn 1.6
+    to 1.10, and has the installed release's defaults.
 
     Parameters
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, optional
         The older way to choose the penalty. It overrides `l1_ratio`, and None overrides `C`.
+        Beside scikit-learn 1.6 and 1.7 it defaults to "l2", so `l1_ratio` needs "elasticnet".
+    alpha : float, default=1.0
+        The penalty's strength, ``1 / C``. Set only one of the two.
     C : float, default=1.0
         The inverse of the penalty's strength. ``np.inf`` is no penalty.
     l1_ratio : float, default=0.0
@@ -52,8 +52,8 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         A factor on the weights of each class's rows. "balanced" gives the classes equal totals.
     random_state : int or RandomState, optional
         Accepted and ignored: the fit is deterministic.
-    solver : str, default="lbfgs"
-        "liblinear" penalises the intercept and takes two classes only. "gd" is textbook gradient
+    solver : str, default="lbfgs" or "auto"
+        "liblinear" penalises the intercept and has no softmax. "gd" is textbook gradient
         descent. "auto", "lbfgs", "newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram",
         "sag" and "saga" all mean the fastest way to the optimum.
     max_iter : int, default=100
@@ -63,6 +63,9 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         Start from the coefficients of the last fit.
     n_jobs : int, optional
         The most threads that `fit` uses. None is all cores.
+    multi_class : {"auto", "ovr", "multinomial"}, optional
+        As in scikit-learn 1.6. "ovr" fits each class against the rest, as "auto" does with
+        liblinear. "multinomial" fits a softmax even to two classes.
     learning_rate : float, default=0.1
         The step of ``solver="gd"``.
 
@@ -75,7 +78,10 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     optimality_gap_ : float
         A proved bound on ``(objective - minimum) / minimum`` for `coef_` and `intercept_`. It is at
         most 1e-6 by default, unless `fit` warned; infinity means that there is no proof.
+    solver_ : str
+        `solver`, with scikit-learn's choice of name for "auto".
     n_iter_ : ndarray of shape (1,)
+        With one class against the rest, of shape (n_classes,).
     loss_curve_ : ndarray of shape (n_iter_[0],)
         After each iteration, the mean cross-entropy plus the penalty on that scale.
     n_passes_ : int
@@ -94,31 +100,39 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
     """
 
     _parameter_constraints = {
-        **ScikitLearnLogisticRegression._parameter_constraints,
+        **SHARED_CONSTRAINTS,
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None, OR_UNSET],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "C": [Interval(Real, 0, None, closed="right"), OR_UNSET],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "warm_start": ["boolean"],
         "solver": [StrOptions({*SOLVERS, "gd"})],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
     }
 
     def __init__(
         self,
-        penalty: str | None = "deprecated",
+        penalty: str | None = _DEFAULTS["penalty"],
         *,
-        C: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
+        alpha: float = 1.0,
+        C: float | str = _DEFAULTS["C"],
+        l1_ratio: float | None = _DEFAULTS["l1_ratio"],
+        dual: bool | str = _DEFAULTS["dual"],
         tol: float = 1e-4,
         fit_intercept: bool = True,
-        intercept_scaling: float = 1,
+        intercept_scaling: float | str = _DEFAULTS["intercept_scaling"],
         class_weight: dict | str | None = None,
         random_state: Any = None,
-        solver: str = "lbfgs",
+        solver: str = _DEFAULTS["solver"],
         max_iter: int = 100,
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        multi_class: str = _DEFAULTS["multi_class"],
         learning_rate: float = 0.1,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -132,10 +146,11 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         self.verbose = verbose
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.multi_class = multi_class
         self.learning_rate = learning_rate
 
     @fit_method
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Find the coefficients.
 
         Parameters
@@ -144,79 +159,28 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 2 is the same as a repeated row, and 0 as an absent one.
+        **params
+            For callbacks, from scikit-learn 1.10, if metadata routing is enabled.
 
         Returns
         -------
         self
         """
-        self._warn_of_ignored_settings()
+        check_penalty(self)
+        strength, data = self._strength(), (X, y, sample_weight)
         with limit_threads(self.n_jobs):
-            problem = labelled_problem(self, X, y, sample_weight, True, self._strength())
-            self.classes_, start = problem.classes, problem.start
-            if self.warm_start and hasattr(self, "coef_"):
-                start = problem.start_from(self.coef_, self.intercept_)
-            if self.verbose or hasattr(self, "_skl_callbacks"):
-                data = {"X": X, "y": y, "metadata": None}
-                if (local := problem.solver.local) is not None:  # as checked, like scikit-learn's
-                    data |= {"X": problem.X, "y": self.classes_[local.rows.labels]}
-                    sample_weight = check_sample_weight(sample_weight, local.n_rows)
-                if sample_weight is not None:
-                    data["metadata"] = {"sample_weight": sample_weight}
-                status = self._solve_observed(problem, start, data)
+            problem = labelled_problem(self, *data, reset=True, strength=strength)
+            if needs_splitting(self, len(problem.classes)):
+                statuses = fit_each_class(problem, strength, data, params)
             else:
-                with SILENT.phase("optimise"):
-                    _, status = self._solve(problem, start, Trace(self.max_iter))
+                statuses = {fit_problem(problem, strength, data, params)}
         record_passes(self, problem.X)
-        warn_unless_converged(status, self)
+        for status in statuses:
+            warn_unless_converged(status, self)
         return self
 
-    def _solve(self, problem: Problem, start: Any, trace: Trace) -> tuple[np.ndarray, Status]:
-        C, l1_ratio = self._strength()
-        solution = problem.solve(C, l1_ratio, start, trace)
-        dtype = np.float64 if self.solver == "liblinear" else result_dtype(problem.X)
-        attributes, status = problem.stored(solution, C, l1_ratio, dtype)
-        self.__dict__.update(attributes)
-        self.n_iter_ = np.array([len(trace.values)], np.int32)
-        self.loss_curve_ = np.divide(trace.values, problem.total_weight)
-        return solution.coef, status
-
-    @with_callbacks
-    def _solve_observed(self, problem: Problem, start: Any, data: dict[str, Any]) -> Status:
-        loss, progress = problem.loss, Progress(self.verbose)
-        with progress.phase("optimise", self.max_iter) as phase:
-            attributes = partial(self._coefficients, problem)
-            reporter = Reporter(self, data, attributes, progress, phase, problem.total_weight)
-            reporter.begin(np.zeros((loss.n_scores, loss.n_terms)) if start is None else start)
-            coef, status = self._solve(problem, start, Trace(self.max_iter, reporter))
-            reporter.end(coef)
-        return status
-
-    def _coefficients(self, problem: Problem, coef: np.ndarray) -> dict[str, np.ndarray]:
-        weights, intercept = problem.attributes(coef, np.float64)
-        return {"coef_": weights, "intercept_": intercept}
-
     def _strength(self) -> tuple[float, float]:
-        if self.penalty is None:
-            return np.inf, 0.0
-        return self.C, L1_RATIO_OF.get(self.penalty, self.l1_ratio or 0.0)
-
-    def _warn_of_ignored_settings(self) -> None:
-        penalty, l1_ratio = self.penalty, self.l1_ratio
-        if penalty == "deprecated":
-            return
-        if penalty == "elasticnet":
-            if l1_ratio is None:
-                raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
-        elif l1_ratio and l1_ratio != L1_RATIO_OF.get(penalty or ""):
-            warnings.warn(
-                f"Inconsistent values: penalty={penalty} with l1_ratio={l1_ratio}. The l1_ratio "
-                f"parameter is only used when penalty is 'elasticnet'. Got (penalty={penalty})",
-                stacklevel=4,
-            )
-        if penalty is None and self.C not in (1, np.inf):
-            warnings.warn(
-                "Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4
-            )
+        return penalty_strength(self)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted correctly.
@@ -231,4 +195,7 @@ class LogisticRegression(LogisticClassifier, ScikitLearnLogisticRegression):
         -------
         float
         """
-        return self._accuracy(X, y, sample_weight)
+        if backend := backend_for(X):
+            check_is_fitted(self, "coef_")
+            return backend.accuracy(self, X, y, sample_weight)
+        return accuracy(self, X, y, sample_weight)

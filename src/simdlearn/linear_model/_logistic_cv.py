@@ -1,28 +1,43 @@
 """The LogisticRegressionCV estimator."""
 
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.linear_model._logistic import LogisticRegressionCV as ScikitLearnLogisticRegressionCV
+from sklearn.linear_model import LogisticRegressionCV as _ScikitLogisticRegressionCV
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.metadata_routing import process_routing
 
 from .._core.fitting import fit_method
-from .._core.progress import Progress
 from .._core.threads import limit_threads
-from ._cv.fold_scores import fold_scorer
-from ._cv.paths import Paths
-from ._labelled import LabelledProblem, Table, labelled_problem
-from ._logistic import L1_RATIO_OF, LogisticRegression
-from ._solvers.objective import Solution, Status, Trace
+from .._core.versions import (
+    OR_UNSET,
+    UNSET,
+    Hidden,
+    Interval,
+    StrOptions,
+    installed_defaults,
+    routed_params,
+)
+from ._cv.search import Grid, Search, use_legacy_layout
+from ._labelled import labelled_problem
+from ._logistic import LogisticRegression
+from ._multi_class import REMOVED, binary_problems, joined, needs_splitting
+from ._parameters import L1_RATIO_OF, SHARED_CONSTRAINTS, lists_ratios, solver_name
 from ._solvers.problem import SOLVERS, warn_unless_converged
+from ._targets import refuse_missing
+
+# "warn" is scikit-learn's default for a parameter whose meaning it is about to change.
+_DEFAULTS = installed_defaults(
+    _ScikitLogisticRegressionCV, penalty=UNSET, use_legacy_attributes="warn", multi_class=REMOVED
+)
+_OR_WARN = Hidden(StrOptions({"warn"}))
+_GRID = [Interval(Integral, 1, None, closed="left"), "array-like"]
 
 
 # As in scikit-learn, it is a LogisticRegression. Exporters rely on that when sklearn is patched.
-class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
+class LogisticRegressionCV(LogisticRegression, _ScikitLogisticRegressionCV):
     """Logistic regression whose penalty is chosen by cross-validation.
 
     Each fold is solved to its optimum along a warm-started path of `Cs`, for each of `l1_ratios`.
@@ -30,6 +45,8 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
 
     Parameters
     ----------
+    alphas : int or array-like, default=10
+        The values of ``1 / C``. Set only one of `alphas` and `Cs`.
     Cs : int or array-like, default=10
         The values of C, or how many to space evenly in logarithm from 1e-4 to 1e4.
     l1_ratios : array-like, optional
@@ -42,7 +59,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         The older way to choose the penalty. "l1" and "l2" override `l1_ratios`.
     scoring : str or callable, optional
         Any scikit-learn scorer. The default is accuracy.
-    solver : str, default="lbfgs"
+    solver : str, default="lbfgs" or "auto"
         Any of `LogisticRegression`'s but "gd".
     tol : float, default=1e-4
     max_iter : int, default=100
@@ -54,53 +71,65 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
     intercept_scaling : float, default=1.0
     random_state : int or RandomState, optional
     use_legacy_attributes : bool, optional
-        The default gives scikit-learn's older layout, with dictionaries by class. False gives the
-        one below.
+        True gives scikit-learn's older layout, with dictionaries by class, and False the one below.
+        The default is the older one before scikit-learn 1.10.
+    multi_class : {"auto", "ovr", "multinomial"}, optional
+        With one class against the rest, each has its own C, and the layout is the older one.
 
     Attributes
     ----------
-    classes_, coef_, intercept_, n_features_in_, feature_names_in_
+    classes_, coef_, intercept_, solver_, n_features_in_, feature_names_in_
         As in `LogisticRegression`.
     optimality_gap_ : float
         Likewise. It is infinity with ``refit=False``, since an average is no optimum.
-    C_, l1_ratio_ : float
+    C_, alpha_, l1_ratio_ : float
         The chosen setting.
-    Cs_, l1_ratios_ : ndarray
+    Cs_, alphas_, l1_ratios_ : ndarray
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, 1 or n_classes, n_terms)
         The intercept is the last term.
     """
 
-    C_: Any
     l1_ratio_: Any
     penalty: str
 
     _parameter_constraints = {
-        **ScikitLearnLogisticRegressionCV._parameter_constraints,
+        **SHARED_CONSTRAINTS,
+        "alphas": _GRID,
+        "Cs": [*_GRID, OR_UNSET],
+        "l1_ratios": ["array-like", None, _OR_WARN],
+        "cv": ["cv_object"],
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), OR_UNSET],
+        "scoring": [StrOptions(set(get_scorer_names())), callable, None, _OR_WARN],
         "solver": [StrOptions(SOLVERS)],
+        "refit": ["boolean"],
+        "use_legacy_attributes": ["boolean", _OR_WARN, OR_UNSET],
     }
 
     def __init__(
         self,
         *,
-        Cs: Any = 10,
-        l1_ratios: Any = "warn",
+        alphas: Any = 10,
+        Cs: Any = _DEFAULTS["Cs"],
+        l1_ratios: Any = _DEFAULTS["l1_ratios"],
         fit_intercept: bool = True,
         cv: Any = None,
-        dual: bool = False,
-        penalty: str = "deprecated",
-        scoring: Any = "warn",
-        solver: str = "lbfgs",
+        dual: bool | str = _DEFAULTS["dual"],
+        penalty: str = _DEFAULTS["penalty"],
+        scoring: Any = _DEFAULTS["scoring"],
+        solver: str = _DEFAULTS["solver"],
         tol: float = 1e-4,
         max_iter: int = 100,
         class_weight: dict | str | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         refit: bool = True,
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = _DEFAULTS["intercept_scaling"],
         random_state: Any = None,
-        use_legacy_attributes: bool | str = "warn",
+        use_legacy_attributes: bool | str = _DEFAULTS["use_legacy_attributes"],
+        multi_class: str = _DEFAULTS["multi_class"],
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
@@ -118,6 +147,7 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
         self.use_legacy_attributes = use_legacy_attributes
+        self.multi_class = multi_class
 
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -135,120 +165,92 @@ class LogisticRegressionCV(ScikitLearnLogisticRegressionCV, LogisticRegression):
         -------
         self
         """
-        self.Cs_, ratios = self._grid()
+        grid, data = Grid.of(self), (X, y, sample_weight)
+        self.Cs_, self.alphas_ = grid.Cs, grid.alphas
+        listed = lists_ratios(self) and self.penalty not in L1_RATIO_OF
+        self.l1_ratios_ = grid.ratios if listed else np.array([None])
         with limit_threads(self.n_jobs):
-            whole = labelled_problem(self, X, y, sample_weight, reset=True)
+            whole = labelled_problem(self, *data, reset=True)
             self.classes_, table = whole.classes, whole.table()
-            for_splitter, for_scorer = self._route(table.sample_weight, params)
+            self.solver_ = solver_name(self, bool(grid.ratios.any()), whole.loss.n_rows)
+            split = needs_splitting(self, len(self.classes_))
+            for_splitter, for_scorer = _route(self, table.sample_weight, params)
             y = self.classes_[table.rows.labels]
             folds = list(check_cv(self.cv, y, classifier=True).split(table.X, y, **for_splitter))
             if not folds:
                 raise ValueError("cv gave no folds. A generator of splits can be used only once.")
-            paths, scores, n_iter, statuses = self._score_paths(
-                whole, table, folds, ratios, for_scorer
+            candidate = LogisticRegression(
+                solver=self.solver,
+                fit_intercept=self.fit_intercept,
+                multi_class=self.__dict__["multi_class"],
             )
-            # Among equal scores, the first C wins before the first ratio.
-            by_C = scores.swapaxes(1, 2)
-            candidates = by_C.sum(axis=0)[None] if self.refit else by_C
-            best = (
-                np.nan_to_num(candidates, nan=-np.inf).reshape(len(candidates), -1).argmax(axis=1)
-            )
-            best_C, best_ratio = np.divmod(best, len(ratios))
-            C, l1_ratio = float(self.Cs_[best_C].mean()), float(ratios[best_ratio].mean())
-            if self.refit:  # afresh, so that it is exactly LogisticRegression's answer
-                solution = whole.solve(C, l1_ratio, None, Trace(self.max_iter))
+            search = Search(grid, folds, _scoring(self), for_scorer, candidate)
+            if split:
+                statuses = _search_each_class(self, search, binary_problems(whole, data, True))
             else:
-                terms = paths[np.arange(len(folds)), best_ratio, best_C].mean(axis=0)
-                coef = whole.start_from(terms[:, : self.n_features_in_], terms[:, -1])
-                solution = Solution(coef, Status.CONVERGED, np.inf)
-        attributes, status = whole.stored(solution, C, l1_ratio, np.float64)
-        self.__dict__.update(attributes)
-        if self.refit:  # an average of the folds' optima is not meant to be the whole's
-            statuses.add(status)
-        self.C_, self.l1_ratio_, self.l1_ratios_ = C, l1_ratio, ratios
-        self.coefs_paths_, self.scores_, self.n_iter_ = paths, scores, n_iter
-        if not self._has_l1_ratios():
-            self.l1_ratios_ = np.array([None])
-        if self.use_legacy_attributes:
-            self._use_legacy_layout()
+                statuses = search.run(whole, table)
+                if self.use_legacy_attributes in (True, "warn"):
+                    use_legacy_layout(self, self.classes_[-len(self.coef_) :])
         for status in sorted(statuses, key=lambda status: status.value):
             warn_unless_converged(status, self)
         return self
 
-    def _score_paths(
-        self,
-        whole: LabelledProblem,
-        table: Table,
-        folds: list,
-        ratios: np.ndarray,
-        for_scorer: dict,
-    ) -> tuple[Any, Any, Any, set[Status]]:
-        (X, rows, _), loss, progress = table, whole.loss, Progress(self.verbose)
-        folds = [[np.arange(loss.n_rows)[part] for part in fold] for fold in folds]
-        paths = Paths(whole, rows, [train for train, _ in folds], ratios, self.Cs_)
-        scores = np.empty(paths.n_iter.shape)
-        scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
-        model = LogisticRegression(solver=self.solver, fit_intercept=self.fit_intercept)
-        model.classes_, model.n_features_in_ = self.classes_, whole.columns.width
-        with progress.phase("cross-validate", scores.size) as phase:
-            for f in paths.solve_folds(phase.advance):
-                score = fold_scorer(scoring, X, rows.labels, self.classes_, folds[f][1], for_scorer)
-                for r, c in np.ndindex(scores.shape[1:]):
-                    model.C, model.l1_ratio = self.Cs_[c], ratios[r]
-                    model.coef_, model.intercept_ = paths.attributes(f, r, c)
-                    scores[f, r, c] = score(model)
-                phase.advance(0, score=scores[f].max())
-                progress.line(f"fold {f + 1} of {len(folds)}: best score {scores[f].max():.6g}")
-        return paths.terms, scores, paths.n_iter, paths.statuses
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
+        """The score that `scoring` names.
 
-    def _route(self, sample_weight: Any, params: dict) -> tuple[dict, dict]:
-        """The arguments of the splitter and of the scorer."""
-        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
-            named = self.scoring not in (None, "warn")
-            return routed.splitter.split, routed.scorer.score if named else weighted
-        if params:
-            raise ValueError(
-                f"Passing extra keyword arguments to {type(self).__name__}.fit is only supported "
-                f"if enable_metadata_routing=True in sklearn.set_config. Got {sorted(params)}."
-            )
-        return {}, weighted
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+        **score_params
+            For the scorer, if metadata routing is enabled.
 
-    def _has_l1_ratios(self) -> bool:
-        return not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
+        Returns
+        -------
+        float
+        """
+        refuse_missing(y)
+        inherited = _ScikitLogisticRegressionCV.score  # which only calls the scorer
+        return float(inherited(self, X, y, sample_weight=sample_weight, **score_params))
 
-    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
-        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else np.array(self.Cs)
-        if Cs.ndim != 1 or not Cs.size or Cs.dtype.kind not in "iuf" or not Cs.min() > 0:
-            raise ValueError(f"Cs must be a count or positive numbers; got Cs={self.Cs!r}")
-        if self.penalty in L1_RATIO_OF or not (
-            self._has_l1_ratios() or self.penalty == "elasticnet"
-        ):
-            return Cs, np.array([L1_RATIO_OF.get(self.penalty, 0.0)])
-        ratios = np.array(self.l1_ratios)
-        numeric = ratios.ndim == 1 and ratios.size and ratios.dtype.kind in "iuf"
-        if not (numeric and 0 <= ratios.min() <= ratios.max() <= 1):
-            raise ValueError(
-                "l1_ratios must be an array-like of numbers between 0 and 1; "
-                f"got (l1_ratios={self.l1_ratios!r})"
-            )
-        return Cs, ratios
-
-    def _use_legacy_layout(self) -> None:
-        """Dictionaries by class, C before l1_ratio, and no axis for ratios that were not given."""
-        classes = self.classes_[-len(self.coef_) :]
-
-        def arranged(table: np.ndarray) -> np.ndarray:
-            return table.swapaxes(1, 2) if self._has_l1_ratios() else table[:, 0]
-
-        paths = np.moveaxis(arranged(self.coefs_paths_), -2, 0)
-        self.coefs_paths_ = dict(zip(classes, paths, strict=True))
-        self.scores_ = {label: arranged(self.scores_).copy() for label in classes}
-        self.n_iter_ = arranged(self.n_iter_)[None]
-        chosen = self.l1_ratio_ if self._has_l1_ratios() or not self.refit else None
-        self.C_, self.l1_ratio_ = np.full(len(classes), self.C_), np.full(len(classes), chosen)
+    def _get_scorer(self) -> Any:
+        return get_scorer(_scoring(self))
 
     def _strength(self) -> tuple[float, float]:
         l1_ratio = L1_RATIO_OF.get(self.penalty, np.ravel(self.l1_ratio_)[0] or 0.0)
         return np.ravel(self.C_)[0], l1_ratio
+
+    # scikit-learn 1.10 has read-only properties by these names. Ours yield to a fitted attribute.
+    @cached_property
+    def C_(self) -> Any:
+        return self._C_
+
+    @cached_property
+    def Cs_(self) -> np.ndarray:
+        return self._Cs_
+
+
+def _scoring(model: LogisticRegressionCV) -> Any:
+    return "accuracy" if model.scoring in (None, "warn") else model.scoring
+
+
+def _route(model: LogisticRegressionCV, sample_weight: Any, params: dict) -> tuple[dict, dict]:
+    """The arguments of the splitter and of the scorer."""
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if (routed := routed_params(model, sample_weight, params)) is None:
+        return {}, weighted
+    named = model.scoring not in (None, "warn")
+    return routed.splitter.split, routed.scorer.score if named else weighted
+
+
+def _search_each_class(model: LogisticRegressionCV, search: Search, problems: Any) -> set:
+    parts, statuses = [], set()
+    for k, problem in enumerate(problems):
+        statuses |= search.run(problem, problem.table())
+        use_legacy_layout(problem.settings, model.classes_[k : k + 1])
+        parts.append(problem.settings)
+    model.__dict__.update(joined(parts, "C_", "alpha_", "l1_ratio_"))
+    for name in "scores_", "coefs_paths_":
+        setattr(model, name, dict(getattr(part, name).popitem() for part in parts))
+    return statuses

@@ -7,6 +7,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
+from .._core import versions
 from ._labels import number_strings, number_whole_labels
 from ._loss.loss import Rows
 
@@ -48,7 +49,28 @@ def as_vector(y: Any, estimator_name: str) -> np.ndarray:
     if np.ma.is_masked(y):
         raise ValueError("Input y has masked entries. Fill or drop them first.")
     vector = np.asarray(y)
+    if vector.dtype.kind == "U" and not isinstance(y, np.ndarray):  # NaN has become "nan"
+        refuse_missing(y)
     return vector if vector.ndim == 1 else column_or_1d(y, warn=True)
+
+
+def refuse_missing(y: Any) -> None:
+    """Of labels as they were given, in any container and of any dtype."""
+    values = np.asarray(y)
+    if values.dtype.kind in "fmM":
+        missing = np.isnan(values).any()
+    elif values.dtype.kind in "OT" or (values.dtype.kind == "U" and isinstance(y, list | tuple)):
+        missing = any(map(_is_missing, np.asarray(y, object).flat))
+    else:
+        missing = False
+    if missing and values.ndim:
+        raise ValueError("Input y contains NaN or another missing label. Drop or label those rows.")
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, str):
+        return False
+    return type(label).__name__ in ("NoneType", "NAType") or bool(np.any(label != label))
 
 
 def _number_any_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -58,6 +80,7 @@ def _number_any_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     else:
         if y.dtype.kind == "c":
             raise ValueError("Complex data not supported in y.")
+        refuse_missing(y)
         assert_all_finite(y, input_name="y")
         if y.dtype.kind not in "iuU":
             check_classification_targets(y)
@@ -93,13 +116,14 @@ def weigh(
     rows: Rows, classes: np.ndarray, weights: np.ndarray | None, class_weight: Any
 ) -> tuple[Rows, Any]:
     """Give each row its sample weight times its class's factor. Return those too, or None."""
-    factors = None
+    factors, counts = None, rows.class_totals
     if weights is not None:
         rows = rows.reweighted(weights)
     if class_weight is not None:
         totals = rows.class_totals
         if class_weight == "balanced":
-            factors = totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
+            sizes = totals if versions.BALANCES_WEIGHTS else counts
+            factors = sizes.sum() / (len(sizes) * np.where(sizes > 0, sizes, np.inf))
         else:
             factors = compute_class_weight(class_weight, classes=classes, y=classes)
             if not (factors.min() >= 0 and factors.max() < np.inf):

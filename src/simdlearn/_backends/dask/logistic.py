@@ -9,9 +9,11 @@ from dask.base import is_dask_collection
 from sklearn.utils.validation import column_or_1d
 
 from ..._core.memory import require_memory
+from ...linear_model._answers import accuracy as accuracy_in_memory
 from ...linear_model._labelled import LabelledProblem, Strength, Table
 from ...linear_model._loss.loss import Rows, usual_shift
 from ...linear_model._loss.sampling import probe_rows
+from ...linear_model._multi_class import needs_splitting
 from ...linear_model._solvers.objective import Status, Trace
 from ...linear_model._solvers.problem import Problem, centres, local_loss
 from ...linear_model._solvers.quasi_newton.planner import Planner
@@ -68,7 +70,7 @@ class BlockProblem(LabelledProblem):
             "Choose C on a sample, and then fit LogisticRegression to all the rows.",
         )
         labels, weights = zip(*self.X.reduce(partial(_targets, self.classes), add), strict=True)
-        rows = Rows(np.concatenate(labels), None, self.survey.class_totals)
+        rows = Rows(np.concatenate(labels), None, self.survey.class_counts)
         sample_weight = None if weights[0] is None else np.concatenate(weights)
         rows, _ = weigh(rows, self.classes, sample_weight, self.settings.class_weight)
         return Table(self.X.as_array(), rows, sample_weight)
@@ -96,7 +98,7 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 def _count_right(model: Any, X: Any, y: Any, sample_weight: Any) -> np.ndarray:
     weights = check_sample_weight(_plain(sample_weight), X.shape[0])
     total = X.shape[0] if weights is None else weights.sum()
-    return total * np.array([model._accuracy(X, np.ravel(y), weights) if total else 0, 1])
+    return total * np.array([accuracy_in_memory(model, X, np.ravel(y), weights) if total else 0, 1])
 
 
 def _labelled_blocks(model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> RowBlocks:
@@ -141,8 +143,9 @@ def _conclude(model: Any, strength: Strength | None, whole: Survey) -> Findings:
     classes, n_classes = whole.classes, len(whole.classes)
     if n_classes < 2:
         encode_targets(classes, n_classes, "")  # which explains the fault
-    a_row_each = Rows(np.arange(n_classes), np.ones(n_classes), whole.class_totals)
-    factors: Any = weigh(a_row_each, classes, None, model.class_weight)[0].weights
+    a_row_each = Rows(np.arange(n_classes), None, whole.class_counts)
+    factors = weigh(a_row_each, classes, whole.class_totals, model.class_weight)[1]
+    factors = np.ones(n_classes) if factors is None else factors
     X, rows = whole.sample(factors)
     probes = X[probe_rows(X.shape[0], rows.weights)]
     start = _sample_optimum(model, strength, X, rows) if strength else None
@@ -158,7 +161,8 @@ def _sample_optimum(
     counts = np.bincount(rows.labels)
     informative_rows = min(4 * (X.shape[0] - counts.max()), X.shape[0])
     if (
-        model.solver == "gd"
+        needs_splitting(model, n_classes)
+        or model.solver == "gd"
         or not model.max_iter
         or not rows.class_totals.all()
         or informative_rows < USEFUL_ROWS_PER_UNKNOWN * n_unknowns

@@ -35,6 +35,7 @@ class Survey(NamedTuple):
     n_rows: int
     n_stored: int
     classes: np.ndarray
+    class_counts: np.ndarray
     class_totals: np.ndarray  # of the sample weights
     smallest_weight: float
     costs: Costs
@@ -46,6 +47,7 @@ class Survey(NamedTuple):
             self.n_rows + other.n_rows,
             self.n_stored + other.n_stored,
             classes,
+            np.bincount(places, np.append(self.class_counts, other.class_counts)),
             np.bincount(places, np.append(self.class_totals, other.class_totals)),
             min(self.smallest_weight, other.smallest_weight),
             Costs(*map(add, self.costs, other.costs)),
@@ -91,8 +93,8 @@ def survey(labeller: Labeller, n_blocks: int, X: Any, y: Any, sample_weight: Any
     if rows.weights is not None:
         weights *= rows.weights[picks]
     sample = X[picks], classes[rows.labels[picks]], weights
-    totals = rows.class_totals
-    return Survey(n_rows, loss.n_stored, classes, totals, loss.smallest_weight, costs, [sample])
+    sizes = rows.reweighted(None).class_totals, rows.class_totals
+    return Survey(n_rows, loss.n_stored, classes, *sizes, loss.smallest_weight, costs, [sample])
 
 
 def _scattered(n: int, n_wanted: int) -> np.ndarray:

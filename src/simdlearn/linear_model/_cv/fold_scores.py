@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from ..._core.storage import backend_for
+from .._answers import answer
 from .._loss import prediction
 from .._targets import check_sample_weight
 
@@ -42,7 +43,7 @@ def fold_scorer(
 
     def score(model: Any) -> float:
         if scoring == "accuracy":
-            merits = model._predict(X, prediction.LABELS, np.arange(len(classes))) == labels
+            merits = answer(model, X, prediction.LABELS, np.arange(len(classes))) == labels
         else:
             merits = np.maximum(model.predict_log_proba(X).take(own_class), LEAST_LOG_PROBABILITY)
         return (

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._core.validation import refuse_non_finite
+from ..._core.versions import UNSET
 from ..._matrix import NotFiniteError
 from ..._matrix.dot import dot
 from ..._matrix.sparse.used import Columns
@@ -51,18 +52,18 @@ class Problem:
         self.settings, self.X, self.loss, self.goal = settings, X, loss, Goal.of(settings.tol)
         self.total_weight = sum(loss.class_totals.tolist())
         self.penalises_intercept = settings.solver == "liblinear"
-        if self.penalises_intercept and loss.softmax:
-            raise ValueError(
-                "The 'liblinear' solver does not support multiclass classification "
-                "(n_classes >= 3). Use another solver, or OneVsRestClassifier."
-            )
+        # A softmax of two classes has the scores -w and w, and the solver finds their difference.
+        mirrored = vars(settings).get("multi_class") == "multinomial" and not loss.softmax
+        self.share = 0.5 if mirrored else 1.0
         self.solver = Solver(loss, path)
 
     def penalty(self, C: float, l1_ratio: float) -> Penalty:
         """The objective is divided by C, so that the loss is the same at every strength."""
         if np.inf == 1 / C:
             raise ValueError(f"C={C} is too small to compute with.")
-        scaling = 1 / self.settings.intercept_scaling if self.penalises_intercept else 0.0
+        scaling = float(self.penalises_intercept)
+        if scaling and self.settings.intercept_scaling != UNSET:
+            scaling /= self.settings.intercept_scaling
 
         def per_term(strength: float, intercept_share: float) -> np.ndarray:
             result = np.empty(self.loss.n_terms)
@@ -72,7 +73,7 @@ class Problem:
             return result
 
         l1 = per_term(l1_ratio / C, scaling) if l1_ratio / C else None
-        return Penalty(l1, per_term((1 - l1_ratio) / C, scaling**2))
+        return Penalty(l1, per_term(self.share * (1 - l1_ratio) / C, scaling**2))
 
     def solve(self, C: float, l1_ratio: float, start: np.ndarray | None, trace: Trace) -> Solution:
         settings, loss, penalty = self.settings, self.loss, self.penalty(float(C), float(l1_ratio))
@@ -131,7 +132,7 @@ class Problem:
 
     def attributes(self, coef: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """`coef_` and `intercept_`. The intercept makes up for the rounding of the rest."""
-        loss = self.loss
+        loss, coef = self.loss, coef if self.share == 1 else coef * self.share
         # Sparse rows are scored a feature at a time, and dense ones a class at a time.
         order: Any = "C" if isinstance(self.X, np.ndarray) else "F"
         weights: np.ndarray = np.array(coef[:, : loss.n_features], dtype, order=order)
@@ -153,7 +154,7 @@ class Problem:
         weights = np.array(self.columns.narrowed(weights), float)
         if loss.fit_intercept:
             weights = np.column_stack([weights, intercept + dot(weights, loss.shift)])
-        return np.ascontiguousarray(weights)
+        return np.ascontiguousarray(weights if self.share == 1 else weights / self.share)
 
 
 def local_loss(settings: Any, X: Any, rows: Rows) -> LocalLoss:
@@ -170,11 +171,11 @@ def warn_unless_converged(status: Status, settings: Any) -> None:
         return
     message = {
         Status.OUT_OF_ITERATIONS: (
-            f"{settings.solver} failed to converge in max_iter={settings.max_iter} iterations. "
+            f"{settings.solver_} failed to converge in max_iter={settings.max_iter} iterations. "
             "Increase the number of iterations."
         ),
         Status.STALLED: (
-            f"{settings.solver} could not prove that it reached the optimum: rounding error "
+            f"{settings.solver_} could not prove that it reached the optimum: rounding error "
             "stopped its progress. If some columns agree in nearly all their digits, replace "
             "one by their difference. If a column is of an extreme size, rescale it."
         ),
