@@ -11,8 +11,8 @@ from .storage import backend_for
 
 REAL_KINDS = "biuf"
 NATIVE_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-# `to_numpy` makes Python objects of a frame with mixed types. Beyond this many cells, that is
-# first tried on one row.
+# `to_numpy` makes Python objects of a frame with mixed types, and fills in a sparse one. Beyond
+# this many cells, it pays to look first.
 SMALL_FRAME_CELLS = 20_000
 
 
@@ -26,11 +26,13 @@ def check_matrix(
     The estimator's `n_features_in_` and `feature_names_in_` are set if `reset`, else compared.
     If X is only `for_product` with a matrix on its right, CSR indices may stay in any order.
     """
-    array, names = _plain_array(X)
+    array, names = _plain_matrix(X)
     if array is not None and (estimator is None or _settle_columns(estimator, array, names, reset)):
         return array
     if backend := backend_for(X):
         return backend.gathered(X, estimator, reset)
+    if hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):  # such as a tensor
+        return check_matrix(np.from_dlpack(X), estimator, reset=reset)
     if sparse.issparse(X):
         X = _canonical_sparse(X, for_product)
         plain = X.dtype.kind in REAL_KINDS and min(X.shape) > 0
@@ -62,9 +64,9 @@ def as_floats(values: Any) -> np.ndarray:
     if type(values) is np.ndarray and values.dtype in NATIVE_FLOATS:
         return values
     values = np.asarray(values)
-    return values.astype(
-        result_dtype(values), casting="unsafe" if values.dtype == "O" else "same_kind"
-    )
+    if values.dtype.kind not in REAL_KINDS + "O":
+        raise ValueError(f"A fitted attribute must hold real numbers, not {values.dtype}.")
+    return values.astype(result_dtype(values), copy=False)
 
 
 def result_dtype(X: Any) -> type[np.floating]:
@@ -91,7 +93,7 @@ def refuse_non_finite(X: Any, estimator_name: str | None = None) -> NoReturn:
     raise ValueError("Input X contains infinity or a value too large to compute with.")
 
 
-def _plain_array(X: Any) -> tuple[np.ndarray | None, list | None]:
+def _plain_matrix(X: Any) -> tuple[Any, list | None]:
     """X and its column names, if it can skip scikit-learn's slow checks."""
     names = None
     if type(X) is list:
@@ -102,13 +104,20 @@ def _plain_array(X: Any) -> tuple[np.ndarray | None, list | None]:
         n_rows, n_columns = X.shape
         names = X.columns
         names = names if isinstance(names, list) else names.tolist()
-        if (
-            n_rows * n_columns > SMALL_FRAME_CELLS
-            and X.head(1).to_numpy().dtype.kind not in REAL_KINDS
-        ):
-            return None, None
+        if n_rows * n_columns > SMALL_FRAME_CELLS:
+            if all(map(_is_sparse_column, X.dtypes)):
+                X = X.sparse.to_coo().tocsr()
+                return (X, names) if X.dtype.kind in REAL_KINDS else (None, None)
+            if X.head(1).to_numpy().dtype.kind not in REAL_KINDS:
+                return None, None
         X = X.to_numpy()
     return (X, names) if X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS else (None, None)
+
+
+def _is_sparse_column(dtype: Any) -> bool:
+    """Whether it is pandas's sparse dtype, and the entries that it leaves out are zeros."""
+    left_out = getattr(dtype, "fill_value", None)
+    return np.isscalar(left_out) and left_out == 0
 
 
 def _settle_columns(estimator: Any, X: np.ndarray, names: list | None, reset: bool) -> bool:

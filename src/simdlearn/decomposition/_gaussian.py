@@ -13,6 +13,8 @@ from .._matrix.base import BLOCK_ITEMS
 MAX_CANCELLATION = {"d": 1e-9, "f": 1e-3}
 # From this many components, it pays to compute only one triangle of a symmetric product.
 GRAM_COMPONENTS = 64
+# Rounding leaves fitted components far closer to orthonormal than this.
+MAX_SKEW = 1e-4
 
 
 class Gaussian(NamedTuple):
@@ -20,6 +22,15 @@ class Gaussian(NamedTuple):
     components: np.ndarray
     along: np.ndarray
     elsewhere: float
+
+    def diagonalised(self) -> "Gaussian":
+        """The same covariance on orthonormal components, which ones set by hand need not be."""
+        V, probe = self.components, np.cos(np.arange(len(self.along)), dtype=self.components.dtype)
+        if not np.abs(V @ (probe @ V) - probe).max(initial=0) > MAX_SKEW:
+            return self
+        loadings = V * np.sqrt(self.along - self.elsewhere)[:, None]
+        _, sizes, V = np.linalg.svd(loadings, full_matrices=False)
+        return self._replace(components=V, along=sizes**2 + self.elsewhere)
 
     def covariance(self) -> np.ndarray:
         return self._with_spectrum(self.along, self.elsewhere)

@@ -2,13 +2,23 @@
 
 from numbers import Integral
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
+from scipy import sparse
 from sklearn.decomposition import IncrementalPCA as _ScikitIncrementalPCA
+from sklearn.utils import gen_batches
 
-from .._core.fitting import fit_method
+from .._core.estimator import overrides
+from .._core.fitting import fit_method, usual_errors
 from .._core.storage import record_passes
-from .._core.validation import check_in_place, refuse_non_finite, result_dtype
+from .._core.validation import (
+    as_floats,
+    check_in_place,
+    check_matrix,
+    refuse_non_finite,
+    result_dtype,
+)
 from .._core.versions import Interval
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes
@@ -25,6 +35,8 @@ SOLVED_ON_DEMAND = (
     "singular_values_",
     "noise_variance_",
 )
+# All that scikit-learn's partial_fit remembers of earlier batches.
+RESUMED_FROM = ("n_samples_seen_", "mean_", "var_", "singular_values_", "components_")
 
 
 class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
@@ -32,7 +44,8 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
 
     The answer is that of PCA on all the rows, whatever the batching. `partial_fit` only updates a
     factor of the covariance matrix; the axes are solved for when they are first used. A pickle
-    holds that factor, and no row.
+    holds that factor, and no row. If the attributes were set by hand or by `from_sklearn`,
+    `partial_fit` goes on from them, and so lacks the directions that they had dropped.
 
     Parameters
     ----------
@@ -101,9 +114,13 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         -------
         self
         """
-        X = check_in_place(X, self, reset=True)
+        batched = overrides(self, IncrementalPCA.partial_fit)
+        X = (check_matrix if batched else check_in_place)(X, self, reset=True)
         n, d = X.shape
         self.batch_size_ = self.batch_size or 5 * d
+        if batched:
+            _fit_in_batches(self, X)
+            return self
         k = self._first_n_components(n if self.n_components else min(n, self.batch_size_), d)
         try:
             if min(n, d) * d <= LARGEST_KEPT_FACTOR:
@@ -128,26 +145,36 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : ignored
         check_input : bool, default=True
-            Has no effect: the checks are cheap, and always made.
+            False skips only the comparison of column names.
 
         Returns
         -------
         self
         """
-        summary = self.__dict__.get("_summary")
+        summary = _rows_so_far(self)
         if summary is not None and "factor" not in summary:
             raise ValueError(
                 "fit kept only the components of so large a matrix, and partial_fit could not go "
                 "on from them exactly. Clone the estimator, and pass every batch to partial_fit."
             )
-        X = check_in_place(X, self, reset=summary is None)
-        k = self._first_n_components(*X.shape) if summary is None else self.n_components_
+        if check_input or not hasattr(self, "n_features_in_"):
+            X = check_in_place(X, self, reset=summary is None)
+        else:
+            X = check_matrix(X)
+        if summary is None:
+            k = self._first_n_components(*X.shape)
+        elif X.shape[1] != (d := len(summary["mean"])):
+            raise ValueError(f"X has {X.shape[1]} features, but earlier batches had {d}.")
+        else:
+            k = len(self.components_) if "components_" in vars(self) else self.n_components_
         if self.n_components not in (None, k):
             raise ValueError(
                 f"n_components has changed from {k} to {self.n_components} between calls to "
                 "partial_fit. Call fit, or clone the estimator, to start again."
             )
-        single = result_dtype(X) is np.float32 and (summary is None or self._dtype == "float32")
+        single = result_dtype(X) is np.float32 and (
+            summary is None or vars(self).get("_dtype") == "float32"
+        )
         try:
             summary = stream.extended(summary, X)
         except NotFiniteError:
@@ -176,25 +203,70 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         self.n_samples_seen_, self.mean_ = summary["n_samples"], summary["mean"].copy()
         with np.errstate(over="ignore"):
             self.var_ = summary["deviation"] ** 2
+        self._checksums = _checksums(self.__dict__)
 
     def _set_axes(self, axes: Axes) -> None:
         dtype = np.dtype(self._dtype).type
-        for name, value in fitted_attributes(axes, self.n_samples_seen_, dtype).items():
+        attributes = fitted_attributes(axes, self._summary["n_samples"], dtype)
+        self._checksums = self._checksums | _checksums(attributes)
+        for name, value in attributes.items():
             self.__dict__.setdefault(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if state.get("_summary", {}).get("waiting"):
-            state["_summary"] = stream.without_rows(state["_summary"])
+            with usual_errors():
+                state["_summary"] = stream.without_rows(state["_summary"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "sketch" in state.get("_summary", ()):
             state = {**state, "_summary": stream.upgraded(state["_summary"])}
+        if "_summary" in state and "_checksums" not in state:  # from before release 0.3.0
+            state = {**state, "_checksums": _checksums(state)}
         super().__setstate__(state)
 
     def __getattr__(self, name: str) -> Any:
         if name not in SOLVED_ON_DEMAND or "_summary" not in self.__dict__:
             return object.__getattribute__(self, name)
-        self._set_axes(stream.solve(self._summary, self.n_components_))
+        with usual_errors():
+            self._set_axes(stream.solve(self._summary, self.n_components_))
         return self.__dict__[name]
+
+
+def _fit_in_batches(model: IncrementalPCA, X: Any) -> None:
+    """As scikit-learn's `fit` does it, for a subclass's own `partial_fit`."""
+    model.__dict__.pop("_summary", None)
+    model.__dict__.update(dict.fromkeys(SOLVED_ON_DEMAND), n_samples_seen_=0, mean_=0.0, var_=0.0)
+    X = X.tocsr() if sparse.issparse(X) else X
+    for rows in gen_batches(X.shape[0], model.batch_size_, min_batch_size=model.n_components or 0):
+        batch = X[rows].toarray() if sparse.issparse(X) else X[rows]
+        model.partial_fit(batch.astype(result_dtype(X)), check_input=False)
+
+
+def _checksums(state: dict[str, Any]) -> dict[str, int]:
+    """These show whether the attributes are still what the summary gave."""
+    names = state.keys() & RESUMED_FROM
+    return {name: crc32(np.ascontiguousarray(state[name], "<f8").data) for name in names}
+
+
+def _rows_so_far(model: IncrementalPCA) -> stream.Summary | None:
+    """The summary that `partial_fit` left, unless the attributes now say something else."""
+    state = model.__dict__
+    if "_summary" in state and _checksums(state) == model._checksums:
+        return model._summary
+    if getattr(model, "components_", None) is None or getattr(model, "n_samples_seen_", 1) == 0:
+        return None
+    if missing := [name for name in RESUMED_FROM if getattr(model, name, None) is None]:
+        raise ValueError(f"To go on from components_, partial_fit also needs {missing}.")
+    parts = [as_floats(getattr(model, name)).astype(np.float64) for name in RESUMED_FROM]
+    n, mean, variance, sizes, components = (*map(np.ravel, parts[:-1]), parts[-1])
+    if (
+        components.shape != (len(sizes), len(mean))
+        or (len(n), len(variance)) != (1, len(mean))
+        or not all(np.isfinite(part).all() for part in parts)
+        or n[0] < 1
+        or variance.min() < 0
+    ):
+        raise ValueError(f"These must be finite and fit each other: {', '.join(RESUMED_FROM)}.")
+    return stream.from_sketch(round(n[0]), mean, np.sqrt(variance), sizes[:, None] * components)

@@ -1,15 +1,16 @@
 """What a fitted PCA or IncrementalPCA can do."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.estimator import DropIn, refuse_redefined
+from .._core.estimator import DropIn, overrides, refuse_redefined
+from .._core.fitting import usual_errors
 from .._core.storage import row_by_row
-from .._core.validation import check_matrix, refuse_non_finite, result_dtype
+from .._core.validation import as_floats, check_matrix, refuse_non_finite, result_dtype
 from .._matrix import affine_map
 from ._gaussian import Gaussian
 from ._solvers.axes import Axes
@@ -81,11 +82,11 @@ class LinearModel(DropIn):
         return self._project(check_matrix(X, self, for_product=True), X)
 
     def _project(self, X: Any, original: Any) -> Any:
-        components = self.components_
+        components, mean = _axes_and_mean(self)
         dtype = np.float32 if X.dtype.char == "f" == components.dtype.char else np.float64
-        scores = affine_map(X, components.T, self.mean_, None, dtype)
+        scores = affine_map(X, components.T, mean, None, dtype)
         if scores is None:
-            refuse_non_finite(X, type(self).__name__)
+            _refuse_non_finite(self, X)
         if self.whiten:
             scores /= self._deviations(zero=np.inf)
         if dtype is np.float64 and X.dtype.char == "f":
@@ -99,15 +100,21 @@ class LinearModel(DropIn):
 
     def _narrowed(self, result: np.ndarray) -> np.ndarray:
         """In the dtype of the fitted data, even if the components had to be float64."""
-        return result.astype(self.explained_variance_.dtype, copy=False)
+        if as_floats(getattr(self, "explained_variance_", result)).dtype.char != "f":
+            return result
+        with usual_errors():
+            return result.astype(np.float32, copy=False)
 
     def _deviations(self, zero: float = 0) -> np.ndarray:
         """Each component's standard deviation, even where its square overflows or vanishes."""
-        variances = self.explained_variance_
-        if not len(variances) or (variances[-1] > 1e-37 and variances[0] < 1e38):
-            return np.sqrt(variances)
-        n_samples = getattr(self, "n_samples_", None) or self.n_samples_seen_  # type: ignore[attr-defined]
-        deviations = self.singular_values_ / max(n_samples - 1, 1) ** 0.5
+        variances = as_floats(self.explained_variance_)
+        deviations, listed = np.sqrt(variances), variances.tolist()
+        if not listed or (min(listed) > 1e-37 and max(listed) < 1e38):
+            return deviations
+        n_samples = getattr(self, "n_samples_", None) or getattr(self, "n_samples_seen_", None)
+        if n_samples and np.shape(getattr(self, "singular_values_", ())) == variances.shape:
+            exact = as_floats(self.singular_values_) / float(max(n_samples - 1, 1)) ** 0.5
+            deviations = np.where((variances > 1e-37) & (variances < 1e38), deviations, exact)
         return np.where(deviations > 0, deviations, zero)
 
     @row_by_row
@@ -123,7 +130,7 @@ class LinearModel(DropIn):
         ndarray of shape (n_samples, n_features)
         """
         self._require_fit()
-        X, components = check_matrix(X), self.components_
+        X, (components, mean) = check_matrix(X), _axes_and_mean(self)
         if X.shape[1] != len(components):
             raise ValueError(
                 f"X has {X.shape[1]} columns, but there are {len(components)} components."
@@ -131,24 +138,50 @@ class LinearModel(DropIn):
         if self.whiten:
             components = components * self._deviations()[:, None]
         dtype = result_dtype(X) if components.dtype.char == "f" else np.float64
-        points = affine_map(X, components, None, self.mean_, dtype)
+        points = affine_map(X, components, None, mean, dtype)
         if points is None:
-            refuse_non_finite(X, type(self).__name__)
+            _refuse_non_finite(self, X)
         return self._narrowed(points) if X.dtype.char == "f" else points
 
     def get_covariance(self) -> np.ndarray:
         """The covariance of the probabilistic PCA model, of shape (n_features, n_features)."""
-        return self._narrowed(self._gaussian().covariance())
+        with usual_errors():
+            return self._narrowed(self._gaussian().covariance())
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance()`, with zero variances raised to the rounding level."""
-        return self._narrowed(self._gaussian().precision())
+        if self._inverts_own_covariance():
+            return np.linalg.inv(self.get_covariance())
+        with usual_errors():
+            return self._narrowed(self._gaussian().precision())
+
+    def _inverts_own_covariance(self) -> bool:
+        """scikit-learn asks a subclass's `get_covariance` only if there is no noise."""
+        return overrides(self, LinearModel.get_covariance) and self.noise_variance_ == 0
 
     def _gaussian(self) -> Gaussian:
         self._require_fit()
-        variances, noise = self.explained_variance_.astype(np.float64), float(self.noise_variance_)
-        return Gaussian(self.mean_, self.components_, np.maximum(variances, noise), noise)
+        (components, mean), noise = _axes_and_mean(self), float(self.noise_variance_)
+        variances = as_floats(self.explained_variance_).astype(np.float64)
+        return Gaussian(mean, components, np.maximum(variances, noise), noise).diagonalised()
 
     def _require_fit(self) -> None:
         if "mean_" not in self.__dict__:
             check_is_fitted(self)
+
+
+def _axes_and_mean(model: LinearModel) -> tuple[np.ndarray, np.ndarray]:
+    components, mean = as_floats(model.components_), as_floats(model.mean_)
+    if components.ndim != 2 or mean.size not in (1, components.shape[1]):
+        raise ValueError(
+            f"components_ of shape {components.shape} and mean_ of shape {mean.shape} do not fit."
+        )
+    return components, mean if mean.shape == components.shape[1:] else np.resize(
+        mean, components.shape[1]
+    )
+
+
+def _refuse_non_finite(model: LinearModel, X: Any) -> NoReturn:
+    if not all(np.isfinite(part).all() for part in _axes_and_mean(model)):
+        raise ValueError("components_ or mean_ contains NaN or infinity.")
+    refuse_non_finite(X, type(model).__name__)

@@ -4,11 +4,19 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.decomposition import PCA as _ScikitPCA
 
-from .._core.fitting import fit_method
+from .._core.estimator import overrides
+from .._core.fitting import fit_method, usual_errors
 from .._core.storage import backend_for, record_passes, row_by_row
-from .._core.validation import check_in_place, check_matrix, refuse_non_finite, result_dtype
+from .._core.validation import (
+    check_in_place,
+    check_matrix,
+    refuse_non_finite,
+    require_finite,
+    result_dtype,
+)
 from .._core.versions import Interval, RealNotInt, StrOptions
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes, narrowed_if_safe
@@ -185,9 +193,12 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         ndarray of shape (n_samples,)
         """
-        gaussian, X = self._gaussian(), check_matrix(X, self)
         try:
-            densities = gaussian.log_density(as_matrix(X))
+            with usual_errors():
+                gaussian, X = self._gaussian(), check_matrix(X, self)
+                if overrides(self, LinearModel.get_precision) or self._inverts_own_covariance():
+                    return _log_density(X, gaussian.mean, self.get_precision())
+                densities = gaussian.log_density(as_matrix(X))
         except NotFiniteError:
             refuse_non_finite(X, "PCA")
         return self._narrowed(densities) if result_dtype(X) is np.float32 else densities
@@ -204,4 +215,13 @@ class PCA(LinearModel, _ScikitPCA):
         -------
         float
         """
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        return float(np.mean(self.score_samples(X), dtype=np.float64))
+
+
+def _log_density(X: Any, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """For a subclass's own precision matrix, of which nothing is known."""
+    require_finite(X, "PCA")
+    centred = (X.toarray() if sparse.issparse(X) else X) - mean
+    sign, log_size = np.linalg.slogdet(precision / (2 * np.pi))
+    squares = np.einsum("ij,ij->i", centred @ precision, centred)
+    return ((log_size if sign > 0 else -np.inf) - squares) / 2

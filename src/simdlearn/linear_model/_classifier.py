@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimator import DropIn, overrides
+from .._core.fitting import usual_errors
 from .._core.storage import row_by_row
 from .._core.versions import UNSET, Callbacks
 from ._answers import answer, from_scores
@@ -146,7 +147,8 @@ class LogisticClassifier(DropIn, Callbacks):
             raise ValueError(
                 f"y has the classes {problem.classes}, but the model was fitted to {self.classes_}."
             )
-        return summarise(self, problem, C, sample_weight is not None)
+        with usual_errors():
+            return summarise(self, problem, C, sample_weight is not None)
 
     def __sklearn_tags__(self) -> Any:
         # Past scikit-learn's logistic classes, which read only their own release's parameters.

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimator import DropIn, is_given, refuse_both
-from .._core.fitting import check_parameters, fit_method
+from .._core.fitting import check_parameters, fit_method, usual_errors
 from .._core.progress import Progress
 from .._core.storage import backend_for
 from .._core.threads import limit_threads, serial_blas
@@ -188,7 +188,8 @@ class TSNE(DropIn, manifold.TSNE):
             raise ValueError("perplexities is empty.")
         for model in models:
             check_parameters(model)
-        self._fit_each(models, X)
+        with usual_errors():
+            self._fit_each(models, X)
         return models
 
     def transform(self, X: Any) -> np.ndarray:
@@ -200,15 +201,16 @@ class TSNE(DropIn, manifold.TSNE):
         check_is_fitted(self, "embedding_")
         if "rows" not in vars(self).get("_training", ()):
             raise ValueError(
-                "transform needs the training rows, which this model's pickle left out. Set "
-                "store_rows=True before pickling it, if whoever gets the pickle may see them."
+                "transform needs the training rows, which a model from scikit-learn lacks, and "
+                "which a pickle leaves out. Set store_rows=True before pickling, if whoever gets "
+                "the pickle may see them."
             )
         if backend := backend_for(X):
             return backend.map_rows(
                 self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32)
             )
         X = check_matrix(X, self)
-        with limit_threads(self.n_jobs), serial_blas:
+        with limit_threads(self.n_jobs), serial_blas, usual_errors():
             return place_rows(self, X)
 
     def _fit_each(self, models: list[Self], given: Any) -> None:

@@ -90,21 +90,28 @@ def solve(summary: Summary, k: int) -> Axes:
     return axes._replace(rest=axes.rest + (summary["lost"] * axes.scale) ** 2)
 
 
+def from_sketch(n: int, mean: np.ndarray, deviation: np.ndarray, sketch: np.ndarray) -> Summary:
+    """The Gram matrix of `sketch` is a part of the scatter, whose rest is lost."""
+    unit = deviation.max() or 1
+    squares = n * ((deviation / unit) ** 2).sum() - ((sketch / unit) ** 2).sum()
+    factor, lost = (n, mean, np.zeros(len(mean)), sketch), float(unit * max(squares, 0) ** 0.5)
+    moments = {"n_samples": n, "mean": mean, "deviation": deviation}
+    return {**moments, "factor": factor, "waiting": (), "lost": lost}
+
+
 def upgraded(old: Summary) -> Summary:
     """From release 0.1.0's summary, which held a scatter, or a sketch that had lost variance."""
-    n, d, scatter, sketch = old["n_samples"], len(old["mean"]), old["scatter"], old["sketch"]
-    factor, lost = None, 0.0
-    if sketch is not None:
-        factor, unit = (n, old["mean"], np.zeros(d), sketch), old["deviation"].max() or 1
-        squares = n * ((old["deviation"] / unit) ** 2).sum() - ((sketch / unit) ** 2).sum()
-        lost = float(unit * max(squares, 0) ** 0.5)
-    elif scatter:
+    scatter, factor = old["scatter"], None
+    if old["sketch"] is not None:
+        summary = from_sketch(old["n_samples"], old["mean"], old["deviation"], old["sketch"])
+        return {**summary, "waiting": old["waiting"]}
+    if scatter:
         R, order = pivoted_cholesky(scatter["matrix"], scatter["noise"])
         origin = scatter["origin"] + scatter["offset"]
         offset = (scatter["origin"] - origin) + scatter["offset"]
         factor = scatter["n_samples"], origin, offset, R[:, order.argsort()] / scatter["scale"]
     kept = {key: old[key] for key in ("n_samples", "mean", "deviation", "waiting")}
-    return {**kept, "factor": factor, "lost": lost}
+    return {**kept, "factor": factor, "lost": 0.0}
 
 
 def _merged_moments(summary: Summary, m: int, moments: Moments) -> Moments:
