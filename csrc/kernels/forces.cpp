@@ -53,7 +53,7 @@ SIMD_INLINE auto with_weight(float dof, Body body) {
 template <int dims, int count, class Student>
 SIMD_INLINE void repel_few(const Sources& sources, const float* const* targets, Index first,
                            Student student, float* field) {
-    V force[count][dims] = {}, total[count] = {};
+    V force[count][3] = {}, total[count] = {};
     for (Index j = 0; j < sources.n; j += L) {
         const V mass = load(sources.mass + j), softening = load(sources.softening + j);
         for (int t = 0; t < count; ++t) {
@@ -69,9 +69,10 @@ SIMD_INLINE void repel_few(const Sources& sources, const float* const* targets, 
         }
     }
     for (int t = 0; t < count; ++t) {
-        float* out = field + 4 * (first + t);
-        for (int d = 0; d < dims; ++d) out[d] += student.scale * sum(force[t][d]);
-        out[3] += student.scale * sum(total[t]);
+        Vec<float, 4> out;
+        __builtin_memcpy(&out, field + 4 * (first + t), sizeof out);
+        out += student.scale * sums(force[t][0], force[t][1], force[t][2], total[t]);
+        __builtin_memcpy(field + 4 * (first + t), &out, sizeof out);
     }
 }
 
@@ -101,8 +102,7 @@ SIMD_INLINE void for_edges(const Map& map, const Edges& edges, Index i, Visit vi
     constexpr Index lookahead = 512;
     V centre[dims];
     for (int d = 0; d < dims; ++d) centre[d] = broadcast(map.points[i * point_stride<dims> + d]);
-    const Index end = edges.row_start[i + 1];
-    for (Index e = edges.row_start[i]; e < end; e += L) {
+    auto visit_at = [&](Index e, V p) {
         __builtin_prefetch(edges.column + e + lookahead, 0, 0);
         __builtin_prefetch(edges.p + e + lookahead, 0, 0);
         V offset[dims], u = broadcast(map.dof);
@@ -111,25 +111,32 @@ SIMD_INLINE void for_edges(const Map& map, const Edges& edges, Index i, Visit vi
             offset[d] = centre[d] - offset[d];
             u += offset[d] * offset[d];
         }
-        const auto in_row = lane_numbers<int32_t>() < int32_t(end - e);
-        visit(in_row ? load(edges.p + e) : V{}, u, offset);
-    }
+        visit(p, u, offset);
+    };
+    Index e = edges.row_start[i];
+    const Index end = edges.row_start[i + 1];
+    for (; e + L <= end; e += L) visit_at(e, load(edges.p + e));
+    if (e < end) visit_at(e, lane_numbers<int32_t>() < int32_t(end - e) ? load(edges.p + e) : V{});
 }
 
 template <int dims>
-void attract_rows(const Map& map, const Edges& edges, Index first, Index last, float* attraction) {
+void attract_rows(const Map& map, const Edges& edges, Index first, Index last, const float* others,
+                  float* attraction) {
     for (Index i = first; i < last; ++i) {
-        V force[dims] = {};
+        V force[3] = {};
         for_edges<dims>(map, edges, i, [&](V p, V u, const V* offset) {
             const V pull = p * rough_inverse(u);
             for (int d = 0; d < dims; ++d) force[d] += pull * offset[d];
         });
-        for (int d = 0; d < dims; ++d) attraction[i * point_stride<dims> + d] = sum(force[d]);
+        const Vec<float, 4> pull = sums(force[0], force[1], force[2], V{});
+        for (Index d = 0, at = i * point_stride<dims>; d < dims; ++d, ++at)
+            attraction[at] = pull[d] + (others ? others[at] : 0);
     }
 }
 
-void attract(const Map& map, const Edges& edges, Index first, Index last, float* attraction) {
-    (map.dims == 3 ? attract_rows<3> : attract_rows<2>)(map, edges, first, last, attraction);
+void attract(const Map& map, const Edges& edges, Index first, Index last, const float* others,
+             float* attraction) {
+    (map.dims == 3 ? attract_rows<3> : attract_rows<2>)(map, edges, first, last, others, attraction);
 }
 
 double edge_cost(const Map& map, const Edges& edges, Index first, Index last) {

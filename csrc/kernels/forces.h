@@ -38,7 +38,9 @@ struct ForceKernels : Dispatched<ForceKernels> {
     // For each target t, adds the repulsion to field[4t...] and the sum of w to field[4t + 3].
     void (*repel)(const Sources&, const float* const* targets, Index n_targets, int dims, float dof,
                   float* field);
-    void (*attract)(const Map&, const Edges&, Index first, Index last, float* attraction);
+    // Writes the edges' attraction plus `others`, unless that is null.
+    void (*attract)(const Map&, const Edges&, Index first, Index last, const float* others,
+                    float* attraction);
     // The sum of -p log w over the rows' edges.
     double (*edge_cost)(const Map&, const Edges&, Index first, Index last);
     // Both forces from a dense P, in any dimension. `axes` is the map transposed; its rows and P's

@@ -44,6 +44,22 @@ SIMD_INLINE Vec<float> alternate_lanes(Vec<float> a, Vec<float> b) {
 #endif
 }
 
+// The sums of four vectors, in half the steps that they would take one by one.
+SIMD_INLINE Vec<float, 4> sums(Vec<float> a, Vec<float> b, Vec<float> c, Vec<float> d) {
+    auto merge = [](Vec<float> x, Vec<float> y) { return alternate_lanes<0>(x, y) + alternate_lanes<1>(x, y); };
+    const Vec<float> v = merge(merge(a, b), merge(c, d));
+#if defined(__AVX512F__)
+    const __m256 half = _mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1);
+#elif defined(__AVX2__)
+    const __m256 half = v;
+#endif
+#if defined(__AVX2__)
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+#else
+    return v;
+#endif
+}
+
 // Floats from one point to the next. Three coordinates are padded, so that one load reads a point.
 template <int dims>
 constexpr int point_stride = dims == 2 ? 2 : 4;
@@ -52,7 +68,11 @@ constexpr int point_stride = dims == 2 ? 2 : 4;
 // beat the hardware's gather.
 template <int dims>
 SIMD_INLINE void fetch_points(const float* points, const int32_t* index, Vec<float> (&out)[dims]) {
-    auto point = [&](int lane) { return points + size_t(uint32_t(index[lane])) * point_stride<dims>; };
+    auto point = [&](int lane) {  // loads are the limit, so each reads two indices
+        uint64_t pair;
+        __builtin_memcpy(&pair, index + (lane & ~1), sizeof pair);
+        return points + size_t(uint32_t(pair >> 32 * (lane & 1))) * point_stride<dims>;
+    };
     if constexpr (dims == 2) {
         auto two_of_four = [&](int first) {
             return join_quads([&](int k) {

@@ -39,8 +39,9 @@ def test_gradient_matches_finite_differences(isa, oracle, kind, dims, dof):
     rng = np.random.default_rng(0)
     forces, Y = random_forces(kind, 37, rng), rng.normal(0, 2, (37, dims))
     layout = Layout(Y, dof)
+    P = sparse.csr_array(forces.matrix()).toarray().astype(float)
+    P /= P.sum()
     forces.start(layout)
-    P = sparse.csr_array(forces.matrix()).toarray().astype(float) / forces.total
     pull, push = forces.update()
     gradient = (pull * layout.attraction - push * layout.repulsion)[:, :dims]
     steps = 1e-6 * np.eye(Y.size).reshape(-1, *Y.shape)
@@ -48,6 +49,26 @@ def test_gradient_matches_finite_differences(isa, oracle, kind, dims, dof):
     tolerance = 1e-5 if kind == "dense" else 1e-3  # the tree's reciprocals have 12 bits
     np.testing.assert_allclose(gradient.ravel(), expected, atol=tolerance * np.abs(expected).max())
     assert forces.kl_divergence() == pytest.approx(oracle.kl(P, Y, dof), rel=tolerance)
+
+
+@pytest.mark.parametrize(("span", "reused"), [(1, True), (100, False)])
+def test_only_strong_edges_are_fresh_at_every_step_of_a_crowded_map(isa, span, reused):
+    rng = np.random.default_rng(0)
+    forces, layout = random_forces("tree", 70, rng), Layout(clustered_map(70, 2, span), 1)
+    P = forces.matrix().toarray()
+    forces.start(layout)
+    seen = []
+    for _ in range(3):
+        forces.update()
+        offsets = layout.points[:, None] - layout.points
+        pulls = P[..., None] * offsets / (1 + (offsets**2).sum(axis=2, keepdims=True))
+        seen.append((pulls, layout.attraction.copy(), layout.repulsion.copy()))
+        layout.points[:] *= 1.1
+    strong = (0.99 * P.sum(axis=1) / (P > 0).sum(axis=1))[:, None] <= P
+    second = np.where(strong[..., None] | (not reused), seen[1][0], seen[0][0])
+    np.testing.assert_allclose(seen[1][1], second.sum(axis=1), atol=1e-3)
+    np.testing.assert_allclose(seen[2][1], seen[2][0].sum(axis=1), atol=1e-3)
+    assert np.array_equal(seen[0][2], seen[1][2]) == reused
 
 
 @given(n=st.integers(20, 130) | st.integers(1000, 1200), dims=st.integers(1, 3))

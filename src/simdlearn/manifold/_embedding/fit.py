@@ -44,7 +44,7 @@ def fit_map(problem: Problem, perplexities: list[float], dof: float, model: Any)
     early, late = model.early_exaggeration, model.exaggeration
     forces, start = problem.forces_and_start(perplexities, afresh=automatic and early > late)
     layout = Layout(start, dof)
-    forces.start(layout, reuse=automatic)
+    forces.start(layout)
     if automatic:
         schedule = automatic_schedule(problem.n, dof, early, late, model._most_steps())
         # A hub is held by many edges, and would oscillate at the rate that suits other points.

@@ -22,11 +22,11 @@ NODES_PER_POINT = 2.5
 MIN_ROWS_FOR_MESH = 8000
 # Even a forced mesh gives way to the tree here, so that a stray point cannot exhaust memory.
 MAX_FORCED_NODES = 2**20
-# On a mesh a point repels itself a little, which only a Z / n of this much drowns out.
-MIN_CROWDING_FOR_MESH = 3
-# Repulsion is the stiffer the less weight a point has around it. From this Z / n, it is smooth
-# enough to serve for two steps.
+# Z / n, the weight around a typical point, is the map's crowding. The more crowded it is, the less
+# the repulsion and the weak edges' pull vary as points move. From here, they serve for two steps.
 MIN_CROWDING_FOR_REUSE = 12
+# On a mesh a point repels itself a little, which only this much crowding drowns out.
+MIN_CROWDING_FOR_MESH = 3
 # The reported divergence deserves a tighter tree than a step does.
 MEASURING_ANGLE = 0.3
 SMALLEST_Z = 1e-30
@@ -52,8 +52,9 @@ class Forces(ABC):
     def _cost_and_Z(self) -> tuple[float, float]:
         """The sum of -P log w, and the sum of w."""
 
-    def start(self, layout: Layout, reuse: bool = False) -> None:
-        self.layout, self._reuse, self._is_fresh = layout, reuse, False
+    def start(self, layout: Layout) -> None:
+        """Follow a map. P may be used up, so this comes after any call of `matrix`."""
+        self.layout = layout
         self.total = float(self.row_sums.sum(dtype=np.float64))
         self._negative_entropy = negative_entropy(self._entries.ravel())
 
@@ -80,7 +81,7 @@ class DenseForces(Forces):
     def matrix(self) -> np.ndarray:
         return self._entries[:, : len(self._entries)]
 
-    def start(self, layout: Layout, reuse: bool = False) -> None:
+    def start(self, layout: Layout) -> None:
         super().start(layout)
         self._pairs = AllPairs(layout, self._entries)
 
@@ -105,12 +106,12 @@ class SparseForces(Forces):
         start = self.row_start.astype(sparse.get_index_dtype(maxval=stored.stop))
         return sparse.csr_array((self._entries[stored], self.column[stored], start), shape=(n, n))
 
-    def start(self, layout: Layout, reuse: bool = False) -> None:
-        super().start(layout, reuse)
+    def start(self, layout: Layout) -> None:
+        super().start(layout)
         n = len(layout.points)
         self._edges = EdgeForces(layout, self.row_start, self.column, self._entries)
         self._tree = QuadTree(layout, self.angle)
-        self._tree_is_stale = True
+        self._tree_is_stale, self._may_reuse = True, False
         self._mesh = None
         if self.method == "fft":
             self._mesh = MeshRepulsion(layout, max(MAX_FORCED_NODES, NODES_PER_POINT * n))
@@ -118,11 +119,13 @@ class SparseForces(Forces):
             self._mesh = MeshRepulsion(layout, NODES_PER_POINT * n)
 
     def _fill_in(self) -> None:
-        self._edges.attract()
-        is_smooth = MIN_CROWDING_FOR_REUSE * len(self.row_sums) <= self.Z
-        self._is_fresh = not (self._reuse and self._is_fresh and is_smooth)
-        if not self._is_fresh:
-            return
+        afresh = not self._may_reuse
+        self._edges.attract(weak_too=afresh)
+        if afresh:
+            self._repel()
+        self._may_reuse = afresh and MIN_CROWDING_FOR_REUSE * len(self.row_sums) <= self.Z
+
+    def _repel(self) -> None:
         crowded = MIN_CROWDING_FOR_MESH * len(self.row_sums)
         if self._mesh and crowded <= self.Z and (grid := self._mesh.fitting_grid()):
             self.Z, self._tree_is_stale = self._mesh.repel(grid), True

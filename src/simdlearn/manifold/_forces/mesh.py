@@ -37,7 +37,7 @@ class MeshRepulsion:
 
     def __init__(self, layout: Layout, max_nodes: float) -> None:
         self.layout, self.max_nodes = layout, max_nodes
-        self._spectrum_key: tuple | None = None
+        self._spectrum_key: tuple = ()
 
     def fitting_grid(self) -> Grid | None:
         """A grid over the points, unless the map is too narrow or would need too many nodes."""

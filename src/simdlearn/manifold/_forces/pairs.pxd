@@ -24,7 +24,7 @@ cdef extern from "kernels/forces.h" namespace "simdlearn" nogil:
     cppclass ForceKernels:
         void load(Isa)
         void repel(const Sources&, const float**, Index, int, float, float*)
-        void attract(const Map&, const Edges&, Index, Index, float*)
+        void attract(const Map&, const Edges&, Index, Index, const float*, float*)
         double edge_cost(const Map&, const Edges&, Index, Index)
         double all_pairs(
             const Map&, const float*, const float*, Index, Index, Index, float*, float*, float*

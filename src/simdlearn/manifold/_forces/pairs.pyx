@@ -31,23 +31,31 @@ cdef class Layout:
 
 
 cdef class EdgeForces:
-    """Attraction along the edges of a sparse P, as `symmetrize` returns it."""
+    """Attraction along the edges of a sparse P, as `symmetrize` returns it. P is used up.
+
+    An edge is strong if it has its row's mean or more. Such edges are usually a fifth of all, and
+    hold four fifths of P.
+    """
 
     cdef Layout layout
-    cdef Edges edges
-    cdef object arrays
+    cdef Edges strong, weak
+    cdef list arrays
+    cdef float[:, ::1] weak_pulls
     cdef double[::1] costs
+    cdef bint weak_too
 
-    def __init__(
-        self, Layout layout,
-        const int64_t[::1] row_start, const int32_t[::1] column, const float[::1] p,
-    ):
-        self.layout, self.arrays = layout, (row_start, column, p)
-        self.edges.row_start, self.edges.column, self.edges.p = &row_start[0], &column[0], &p[0]
+    def __init__(self, Layout layout, row_start, column, p):
+        self.layout, self.arrays = layout, []
+        self.weak = self.kept(row_start, column, p)
+        row_start, column, p = take_strong_edges(row_start, column, p)
+        self.strong = self.kept(row_start, column, p)
+        self.weak_pulls = np.zeros_like(layout.attraction)
         self.costs = np.empty(ceil_div(layout.map.n, ROWS_PER_TASK))
 
-    def attract(self):
+    def attract(self, bint weak_too):
+        """Fill in the layout's attraction. Unless `weak_too`, those edges pull as they last did."""
         cdef int n_threads = thread_count()
+        self.weak_too = weak_too
         with nogil:
             parallel_for(attract_task, <void*>self, self.costs.shape[0], n_threads)
 
@@ -58,15 +66,21 @@ cdef class EdgeForces:
             parallel_for(cost_task, <void*>self, self.costs.shape[0], n_threads)
         return float(np.sum(self.costs))
 
+    cdef Edges kept(self, const int64_t[::1] start, const int32_t[::1] column, const float[::1] p):
+        self.arrays += start, column, p
+        return Edges(&start[0], &column[0], &p[0])
+
     cdef void run(self, Index task, bint cost) noexcept nogil:
-        cdef Index first = task * ROWS_PER_TASK
-        cdef Index last = min(first + ROWS_PER_TASK, self.layout.map.n)
+        cdef Map map = self.layout.map
+        cdef ForceKernels* kernels = &self.layout.kernels
+        cdef Index first = task * ROWS_PER_TASK, last = min(first + ROWS_PER_TASK, map.n)
         if cost:
-            self.costs[task] = self.layout.kernels.edge_cost(
-                self.layout.map, self.edges, first, last
-            )
-        else:
-            self.layout.kernels.attract(self.layout.map, self.edges, first, last, self.layout.pulls)
+            self.costs[task] = kernels.edge_cost(map, self.strong, first, last)
+            self.costs[task] += kernels.edge_cost(map, self.weak, first, last)
+            return
+        if self.weak_too:
+            kernels.attract(map, self.weak, first, last, NULL, &self.weak_pulls[0, 0])
+        kernels.attract(map, self.strong, first, last, &self.weak_pulls[0, 0], self.layout.pulls)
 
 
 cdef void attract_task(void* forces, Index task, int seat) noexcept nogil:
@@ -75,6 +89,31 @@ cdef void attract_task(void* forces, Index task, int seat) noexcept nogil:
 
 cdef void cost_task(void* forces, Index task, int seat) noexcept nogil:
     (<EdgeForces>forces).run(task, True)
+
+
+def take_strong_edges(int64_t[::1] row_start, int32_t[::1] column, float[::1] p):
+    """Return them as compressed rows, and close up the weak ones where they are."""
+    means = np.add.reduceat(p, row_start[:len(row_start) - 1]) / np.diff(row_start)
+    # Just under the mean, so that equal edges are strong however it rounds.
+    cdef const float[::1] limit = (0.99 * means).astype(np.float32)
+    # Pages that are never touched cost nothing.
+    taken = np.zeros_like(row_start), np.zeros(len(p), np.int32), np.zeros(len(p), np.float32)
+    cdef int64_t[::1] strong_start = taken[0]
+    cdef int32_t[::1] strong_column = taken[1]
+    cdef float[::1] strong_p = taken[2]
+    cdef Index i, edge, n_strong = 0
+    cdef int32_t label
+    cdef float value
+    with nogil:
+        for i in range(limit.shape[0]):
+            for edge in range(row_start[i] + n_strong, row_start[i + 1]):
+                label, value = column[edge], p[edge]  # both get it: a branch would mispredict
+                strong_column[n_strong] = column[edge - n_strong] = label
+                strong_p[n_strong] = p[edge - n_strong] = value
+                n_strong += value >= limit[i]
+            strong_start[i + 1] = n_strong
+            row_start[i + 1] -= n_strong
+    return taken
 
 
 def padded_length(Index n):

@@ -197,10 +197,11 @@ cdef class QuadTree:
         # A cell's points, being spread out, repel from afar a little more than their centre does.
         # Averaged over directions and to second order, that equals a smaller u. Without this, the
         # errors all have one sign and shrink the map.
-        cdef float reach = width * width / larger(self.angle * self.angle, 1e-30)
+        # `far` is the squared distance from which the cell may stand in for them.
+        cdef float far = width * width / larger(self.angle * self.angle, 1e-30)
         cdef float strength = smaller((map.dof + 3) / self.layout.dims - 1, 1)
-        cell.softening = map.dof - strength * spread * reach / (reach + map.dof)
-        cell.opening = reach - SMOOTHNESS * smaller(map.dof, 1)
+        cell.softening = map.dof - strength * spread * far / (far + map.dof)
+        cell.opening = far - SMOOTHNESS * smaller(map.dof, 1)
 
     cdef void add_field(
         self, const float* low, const float* high, const float** targets, Index n_targets,
