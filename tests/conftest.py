@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -5,6 +7,9 @@ from sklearn.datasets import make_blobs
 
 from simdlearn._core import runtime
 from simdlearn._core.threads import serial_blas
+
+# The clients that some tests import must not report on their use.
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
 
 settings.register_profile(
     "seeded",

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 import pytest
-from sklearn import decomposition
+from sklearn import decomposition, linear_model
 
 import simdlearn
 from simdlearn._patch import ESTIMATORS
@@ -44,6 +44,18 @@ def test_patching_twice_is_undone_at_once(module, name):
     assert getattr(module, name) is getattr(simdlearn, name) is not original
     simdlearn.unpatch_sklearn()
     assert getattr(module, name) is original
+
+
+@pytest.mark.parametrize(("module", "name"), NAMES)
+def test_scikit_learn_s_models_are_instances_of_their_patched_names(module, name):
+    ours, model = getattr(simdlearn, name), getattr(module, name)()
+    child = type("Child", (ours,), {})
+    assert not isinstance(model, ours)
+    simdlearn.patch_sklearn()
+    assert isinstance(model, getattr(module, name)) and issubclass(type(model), ours)
+    assert not isinstance(model, child) and not isinstance(linear_model.Ridge(), ours)
+    simdlearn.unpatch_sklearn()
+    assert not isinstance(model, ours)
 
 
 def test_pickles_keep_their_class_across_patching():

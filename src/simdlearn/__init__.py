@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._convert import from_sklearn, to_sklearn
 from ._core.config import show_config
 from ._matrix.dot import dot
 from ._patch import patch_sklearn, unpatch_sklearn
@@ -17,8 +18,10 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "dot",
+    "from_sklearn",
     "patch_sklearn",
     "show_config",
+    "to_sklearn",
     "unpatch_sklearn",
 ]
 

@@ -2,7 +2,9 @@ import inspect
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 
 import simdlearn
 
@@ -20,6 +22,46 @@ SETTINGS = {
 def estimator(request):
     """One unfitted model of each class."""
     return getattr(simdlearn, request.param)(**SETTINGS[request.param])
+
+
+@pytest.fixture
+def estimators():
+    return [getattr(simdlearn, name)(**settings) for name, settings in SETTINGS.items()]
+
+
+@pytest.fixture
+def iris():
+    return load_iris(return_X_y=True)
+
+
+@pytest.fixture
+def answers(iris):
+    """What a fitted model says of the irises, by each of its methods that has a namesake."""
+
+    def of(model, X=iris[0]):
+        methods = ("decision_function", "predict", "predict_proba", "predict_log_proba")
+        methods += ("transform", "score_samples")
+        original = getattr(model, "_original", model)
+        found = {name: getattr(model, name)(X) for name in methods if hasattr(original, name)}
+        if "transform" in found and hasattr(model, "inverse_transform"):
+            found["inverse_transform"] = model.inverse_transform(found["transform"])
+        found = found or {"embedding_": model.embedding_}
+        return {
+            k: v.toarray() if hasattr(v, "toarray") else np.asarray(v) for k, v in found.items()
+        }
+
+    return of
+
+
+@pytest.fixture
+def assert_alike(answers):
+    def check(model, other, *X, tolerance=1e-8):
+        ours, theirs = answers(model, *X), answers(other, *X)
+        assert ours.keys() == theirs.keys()
+        for name in ours:
+            np.testing.assert_allclose(ours[name], theirs[name], tolerance, tolerance, err_msg=name)
+
+    return check
 
 
 @pytest.fixture

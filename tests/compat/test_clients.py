@@ -1,8 +1,7 @@
-"""Other packages that take scikit-learn's estimators. They come with the `clients` extra.
+"""Other packages that take scikit-learn's estimators. They come with the `clients` extra."""
 
-The ONNX recipe that needs no patching is tested with its page, docs/drop-in.md.
-"""
-
+import os
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
 
@@ -54,7 +53,9 @@ def test_scanpy_runs_on_the_patched_classes(run_alone):
     run_alone(use_scanpy)
 
 
-def export_to_onnx():
+def export_to_onnx(patch_first):
+    if not patch_first:
+        import_module("skl2onnx")
     simdlearn.patch_sklearn()
     import onnxruntime
     from skl2onnx import to_onnx
@@ -62,14 +63,41 @@ def export_to_onnx():
     X, y = load_iris(return_X_y=True)
     X = X.astype(np.float32)
     reducers = [simdlearn.PCA(3, whiten=True), simdlearn.IncrementalPCA(3)]
-    classifiers = [simdlearn.LogisticRegression(), simdlearn.LogisticRegressionCV()]
+    classifiers = [
+        simdlearn.LogisticRegression(solver="newton-cholesky"),
+        simdlearn.LogisticRegressionCV(),
+    ]
     for reducer, classifier, labels in product(reducers, classifiers, [y, y % 2]):
-        model = make_pipeline(reducer, classifier).fit(X, labels)
-        exported = to_onnx(model, X, options={"zipmap": False}).SerializeToString()
-        session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
-        assert_allclose(session.run(None, {"X": X})[1], model.predict_proba(X), atol=1e-4)
+        ours = make_pipeline(reducer, classifier).fit(X, labels)
+        for model in ours, simdlearn.to_sklearn(ours):
+            exported = to_onnx(model, X, options={"zipmap": False}).SerializeToString()
+            session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+            assert_allclose(session.run(None, {"X": X})[1], ours.predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.skipif(not find_spec("skl2onnx"), reason="skl2onnx is not installed")
-def test_skl2onnx_exports_the_patched_classes(run_alone):
-    run_alone(export_to_onnx)
+@pytest.mark.parametrize("patch_first", [True, False])
+def test_skl2onnx_exports_both_libraries_models_under_the_patch(run_alone, patch_first):
+    run_alone(export_to_onnx, patch_first)
+
+
+def save_with_mlflow(folder):
+    os.chdir(folder)
+    simdlearn.patch_sklearn()
+    import mlflow.sklearn
+    from sklearn.decomposition import PCA
+    from sklearn.linear_model import LogisticRegression
+
+    X, y = load_iris(return_X_y=True)
+    model = make_pipeline(PCA(3), LogisticRegression()).fit(X, y)
+    with pytest.raises(Exception, match="(?s)untrusted.*simdlearn"):  # the check is still theirs
+        mlflow.sklearn.save_model(model, "refused", pip_requirements=[])
+    mlflow.sklearn.save_model(simdlearn.to_sklearn(model), "saved", pip_requirements=[])
+    loaded = mlflow.sklearn.load_model("saved")
+    assert type(loaded[1]) is LogisticRegression._original
+    assert_allclose(loaded.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.skipif(not find_spec("mlflow"), reason="mlflow is not installed")
+def test_mlflow_saves_a_converted_model_under_the_patch(run_alone, tmp_path):
+    run_alone(save_with_mlflow, str(tmp_path))

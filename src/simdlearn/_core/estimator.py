@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn, Self
 from .versions import UNSET, installed_defaults
 
 # The classes that `patch_sklearn` has put under scikit-learn's names.
-patched: set[type] = set()
+patched: set[Any] = set()
 
 # These modules hold the estimator protocol, which we inherit whole.
 _PROTOCOL = ("sklearn.base", "sklearn.utils", "sklearn.callback")

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from ..._core.validation import check_matrix
 from ...neighbors._search import PrecomputedSpace, Space, make_space
 from .._affinity import calibrate
 from .placement import Placer
@@ -26,7 +27,9 @@ def stored_rows(X: Any) -> np.ndarray | dict[str, Any]:
 def _restored_rows(rows: np.ndarray | dict[str, Any]) -> Any:
     if isinstance(rows, np.ndarray):
         return rows
-    return sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), shape=rows["shape"])
+    parts = [rows[name] for name in ("data", "indices", "indptr")]
+    native = tuple(part.astype(part.dtype.newbyteorder("="), copy=False) for part in parts)
+    return check_matrix(sparse.csr_array(native, shape=rows["shape"]))
 
 
 class _Search:
