@@ -47,8 +47,8 @@ def fit_and_look_inside(monkeypatch, X, perplexity):
         seen["labels"] = found.in_row_order().labels.copy()
         return found
 
-    def watch_forces(self, *arguments):
-        forces, start = forces_and_start(self, *arguments)
+    def watch_forces(self, *arguments, **options):
+        forces, start = forces_and_start(self, *arguments, **options)
         places = slice(None) if self.order is None else np.argsort(self.order)
         seen["P"] = sparse.csr_array(forces.matrix())[places][:, places].toarray()
         return forces, start
