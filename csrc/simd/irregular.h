@@ -6,14 +6,21 @@
 namespace simdlearn {
 namespace {
 
+// Hides a value from the vectoriser, which would spend more on packing lanes than it saves.
+SIMD_INLINE void keep_scalar(double& value) {
+#if defined(__SSE2__)
+    asm("" : "+x"(value));
+#endif
+}
+
 // The sum of values[e] * dense[indices[e]], in four chains to hide a multiply-add's latency.
 template <class T, class I>
 SIMD_INLINE double sparse_dot(const T* values, const I* indices, Index n, const double* dense) {
     double sums[4] = {};
     Index e = 0;
     for (; e + 4 <= n; e += 4)
-        for (int c = 0; c < 4; ++c) sums[c] += values[e + c] * dense[indices[e + c]];
-    for (; e < n; ++e) sums[0] += values[e] * dense[indices[e]];
+        for (int c = 0; c < 4; ++c) sums[c] += values[e + c] * dense[indices[e + c]], keep_scalar(sums[c]);
+    for (; e < n; ++e) sums[0] += values[e] * dense[indices[e]], keep_scalar(sums[0]);
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
