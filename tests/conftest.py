@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import make_blobs
 
-from simdlearn._core import runtime
+from simdlearn import LogisticRegression, LogisticRegressionCV
+from simdlearn._core import runtime, versions
 from simdlearn._core.threads import serial_blas
 
 # The clients that some tests import must not report on their use.
@@ -44,6 +45,25 @@ def isa(request):
     runtime.set_isa(request.param)
     yield request.param
     runtime.set_isa(earlier)
+
+
+@pytest.fixture(autouse=versions.RELEASE != (1, 9))
+def defaults_of_one_release(request, monkeypatch):
+    """The solvers' tests are written for scikit-learn 1.9's defaults, whichever is installed.
+
+    Those of the contract and of the manual see the installed release's.
+    """
+    if request.path.parent.name == "compat" or request.path.name == "test_manual.py":
+        return
+    shared = {"solver": "lbfgs", "intercept_scaling": 1, "multi_class": "removed"}
+    cv = {"Cs": 10, "l1_ratios": "warn", "penalty": "deprecated", "use_legacy_attributes": "warn"}
+    monkeypatch.setattr(LogisticRegression.__init__, "__defaults__", ("deprecated",))
+    for cls, own in (LogisticRegression, {"C": 1.0, "l1_ratio": 0.0}), (LogisticRegressionCV, cv):
+        for name, value in (shared | own).items():
+            monkeypatch.setitem(cls.__init__.__kwdefaults__, name, value)
+            monkeypatch.setitem(cls._defaults, name, value)
+    monkeypatch.setattr(versions, "BALANCES_WEIGHTS", True)
+    monkeypatch.setattr(versions, "FLOAT64_SOLVERS", {"liblinear"})
 
 
 @pytest.fixture

@@ -67,9 +67,9 @@ def test_a_warm_start_takes_what_there_is(iris):
 def test_pca_needs_only_the_attributes_that_scikit_learn_reads(whiten, dtype, iris):
     X, mean = iris[0].astype(dtype), iris[0].mean(axis=0, keepdims=True)
     model = by_hand(PCA(whiten=whiten), components_=W, mean_=mean)
-    if whiten:
-        model.explained_variance_ = np.array([1.0, 9.0, 4.0])
-    theirs = to_sklearn(model)
+    variances = {"explained_variance_": np.array([1.0, 9.0, 4.0])}
+    theirs = by_hand(to_sklearn(model), **variances)  # which older releases always read
+    by_hand(model, **variances if whiten else {})
     assert_allclose(model.transform(X), theirs.transform(X), atol=1e-6)
     assert_allclose(model.inverse_transform(X[:, :3]), theirs.inverse_transform(X[:, :3]), 1e-6)
 

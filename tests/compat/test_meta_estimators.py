@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from simdlearn import PCA, TSNE, IncrementalPCA, LogisticRegression, LogisticRegressionCV
 from simdlearn._core import runtime
+from simdlearn._core.versions import RELEASE
 
 X, y = load_wine(return_X_y=True)
 X = scale(X)
@@ -37,7 +38,10 @@ def converged(**parameters):
     "wrap",
     [
         lambda model: CalibratedClassifierCV(model, cv=3),
-        lambda model: CalibratedClassifierCV(model, cv=3, method="temperature"),
+        pytest.param(
+            lambda model: CalibratedClassifierCV(model, cv=3, method="temperature"),
+            marks=pytest.mark.skipif(RELEASE < (1, 8), reason="new in scikit-learn 1.8"),
+        ),
         OneVsRestClassifier,
         lambda model: BaggingClassifier(model, 3, random_state=0),
         lambda model: RFE(model, n_features_to_select=5),
@@ -50,6 +54,7 @@ def test_wrappers_give_scikit_learn_s_probabilities(wrap):
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_a_grid_search_in_two_processes_agrees_with_scikit_learn():
     def search(pca, classifier, n_jobs):
         pipeline = make_pipeline(StandardScaler(), pca, classifier)
@@ -113,12 +118,16 @@ def test_weights_are_routed_to_fit_and_score():
     def scores(model):
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         params = {"sample_weight": WEIGHTS, "groups": np.arange(len(y)) % 6}
-        pipeline = make_pipeline(PCA(2), model)
-        return cross_validate(pipeline, X, y, cv=GroupKFold(3), params=params)["test_score"]
+        return cross_validate(model, X[:, :2], y, cv=GroupKFold(3), params=params)["test_score"]
+
+    def fit_without_a_request(model):
+        try:
+            return make_pipeline(PCA(2), model).fit(X, y, sample_weight=WEIGHTS)[1].coef_
+        except UnsetMetadataPassedError:  # before scikit-learn 1.10
+            return np.nan
 
     assert_allclose(scores(LogisticRegression()), scores(converged()))
-    with pytest.raises(UnsetMetadataPassedError):
-        make_pipeline(PCA(2), LogisticRegression()).fit(X, y, sample_weight=WEIGHTS)
+    assert_allclose(*map(fit_without_a_request, [LogisticRegression(), converged()]), atol=1e-3)
 
 
 @config_context(enable_metadata_routing=True)

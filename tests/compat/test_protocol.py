@@ -103,7 +103,7 @@ def test_no_call_reaches_scikit_learn_s_solvers(estimator, wrap):
     ("model", "parameter", "values"),
     [
         (LogisticRegression(), "solver", ["saga", "sag", "newton-cg", "newton-cholesky"]),
-        (LogisticRegression(), "l1_ratio", [0.5, 1]),
+        (LogisticRegression("elasticnet"), "l1_ratio", [0.5, 1]),
         (PCA(2), "svd_solver", ["full", "covariance_eigh", "arpack", "randomized"]),
         (PCA(), "n_components", ["mle", 0.9]),
         (TSNE(), "method", ["exact", "barnes_hut", "fft"]),

@@ -20,7 +20,7 @@ from simdlearn._core.sparse_structure import check_compressed
 )
 def test_one_changed_entry(isa, seed, shape, density, dtype, part, value):
     rng = np.random.default_rng(seed)
-    X = sparse.random_array(shape, density=density, rng=rng, format="csr")
+    X = sparse.random_array(shape, density=density, random_state=rng, format="csr")
     X.indices, X.indptr = X.indices.astype(dtype), X.indptr.astype(dtype)
     assert check_compressed(X, *shape, True)
     if len(entries := getattr(X, part)):

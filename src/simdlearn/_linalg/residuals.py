@@ -40,7 +40,7 @@ def n_proved(values: np.ndarray, vectors: np.ndarray, images: np.ndarray, tolera
     residuals -= vectors
     if np.vdot(residuals, residuals) <= allowed / 2:  # all at once, as is usual
         return len(values)
-    proved = np.vecdot(residuals.T, residuals.T) <= allowed
+    proved = np.einsum("ij,ij->j", residuals, residuals) <= allowed
     return int(len(values) if proved.all() else proved.argmin())
 
 

@@ -84,7 +84,7 @@ def test_tall_data_takes_a_pass_or_two(counted, dtype, tolerance):
 
 
 def test_wide_sparse_data_needs_no_covariance_matrix(cut):
-    X = sparse.random_array((400, 100_000), density=5e-4, format="csr", rng=0)
+    X = sparse.random_array((400, 100_000), density=5e-4, format="csr", random_state=0)
     X = X.multiply(np.arange(1, 401)[:, None] ** -0.5).tocsr()
     model, best = PCA(3).fit(cut(X, 100, 250)), PCA(3).fit(X)
     assert_allclose(model.explained_variance_, best.explained_variance_, 2e-6)

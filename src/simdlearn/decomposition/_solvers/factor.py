@@ -98,6 +98,6 @@ def graded_svd(F: np.ndarray, wanted: Wanted) -> Pairs:
         if spent.any():
             columns[spent] = 0
             columns = deflated(vectors, columns)
-    left = np.vecdot(columns.T, columns.T)
+    left = np.einsum("ij,ij->j", columns, columns)
     left = left[above_rounding(left, columns / np.sqrt(np.where(left > 0, left, 1)), sizes)]
     return Pairs(values, vectors, left.sum()).first(wanted.among(values))

@@ -141,7 +141,7 @@ def _graded(G: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray] |
         units = values**-0.5
         residuals = matmul(matmul(kept[first:], G), kept.T) * units * units[first:, None]
         residuals.flat[first :: k + 1] -= 1
-        if not np.vecdot(residuals, residuals).max() <= LEAST_RESIDUAL**2:
+        if not np.einsum("ij,ij->i", residuals, residuals).max() <= LEAST_RESIDUAL**2:
             return None
     return np.minimum.accumulate(values), vectors
 

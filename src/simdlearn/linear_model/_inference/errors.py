@@ -149,7 +149,7 @@ def _standard_errors(
         spread = matmul(model.gradient_covariance(fit, class_factors), directions)
         spread = matmul(directions.T, spread)
         reported = model.reported(directions[:, ~null])
-        errors = np.sqrt(np.vecdot(matmul(reported, spread[~null][:, ~null]), reported))
+        errors = np.sqrt(np.einsum("ij,ij->i", matmul(reported, spread[~null][:, ~null]), reported))
     return np.where(dependent | unbounded, np.nan, errors), cross_entropy, troubles
 
 

@@ -87,7 +87,7 @@ class Certifier:
         rows: Any = loss.scored(point.coef)
         arrays: Any = point.coef, point.gradient, *point.sums[1:]
         # No row's error exceeds its cross-entropy.
-        for k, least in enumerate(np.vecdot(rows.weights, np.abs(rows.errors))):
+        for k, least in enumerate(np.einsum("...j,...j", rows.weights, np.abs(rows.errors))):
             coef, gradient, *sums = (part[k : k + 1] for part in arrays if part is not None)
             value = least + self.penalty.value(coef)
             yield k, Point(coef, value, gradient, Evaluation(least, *sums))

@@ -103,7 +103,7 @@ class SparseForces(Forces):
 
     def matrix(self) -> sparse.csr_array:
         n, stored = len(self.row_sums), slice(self.row_start[-1])
-        start = self.row_start.astype(sparse.get_index_dtype(maxval=stored.stop))
+        start = self.row_start.astype(np.int32 if stored.stop < 2**31 else np.int64)
         return sparse.csr_array((self._entries[stored], self.column[stored], start), shape=(n, n))
 
     def start(self, layout: Layout) -> None:

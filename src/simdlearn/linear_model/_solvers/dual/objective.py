@@ -28,7 +28,7 @@ def balanced_guesses(loss: LocalLoss, epochs: DualEpochs) -> np.ndarray:
     """The guesses, tilted to leave no gradient on a free intercept. NaN if that is too far."""
     guesses, strengths = epochs.guesses, epochs.strengths
     if loss.n_scores == 1:
-        steps = -np.vecdot(strengths.T, guesses.T) / row_curvatures(epochs).sum(axis=0)
+        steps = -np.einsum("ij,ij->j", strengths, guesses) / row_curvatures(epochs).sum(axis=0)
         sizes = np.abs(guesses)
         return guesses + np.where(np.abs(steps) <= 1, steps, np.nan) * sizes * (1 - sizes)
     own = _indicators(loss, slice(None))[:, :, 0].T

@@ -52,7 +52,7 @@ class Diagonal:
         result = self.means * -vectors[:, :, -1:]
         result += vectors
         result *= self.inverse
-        result[:, :, -1] -= np.vecdot(self.means, result)
+        result[:, :, -1] -= np.einsum("...j,...j", self.means, result)
         return result
 
 
