@@ -1,39 +1,62 @@
 """Scatter plots of maps, alone and side by side."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from scipy import sparse
 from sklearn.utils import check_array
 
 from ..decomposition import PCA
 from ..manifold import TSNE
-from ._colors import Coloring, color_by
+from ._colors import RARE, Coloring, color_by
+from ._dots import Dots
+from ._keys import draw_key, draw_tags, room
+from ._labels import checked_labels
 
-# More points than this become pixels, which are quicker and show density where markers pile up.
-MAX_MARKERS = 50_000
-MAX_PIXELS_A_SIDE = 600
-# With more classes than this, colour alone is too little, and each also has a tag on the map.
-MAX_UNTAGGED_CLASSES = 10
-TAG_CELLS_A_SIDE = 16  # a cell is about as large as a tag
-MAX_LEGEND_CLASSES = 60
-LEGEND_ROWS = 20
+# More markers than these are an image in a vector file, and are painted by `Dots`.
+MAX_VECTOR_MARKERS, MAX_MARKERS = 5000, 50_000
+# Markers' areas, in square points: the largest by default, and the least for a rare class.
+LARGEST_AREA, RARE_AREA = 24, 10
+# Beyond `MAX_MARKERS`, dots pile up, and show their density by being this opaque.
+CROWDED_ALPHA = 0.6
 PANEL_INCHES = 3.8
 
 
-def embedding(Y: Any, labels: Any = None, *, ax: Axes | None = None, legend: bool = True) -> Axes:
+def embedding(
+    Y: Any,
+    labels: Any = None,
+    *,
+    kind: str = "auto",
+    s: float | None = None,
+    alpha: float | None = None,
+    cmap: Any = None,
+    palette: Any = None,
+    ax: Axes | None = None,
+    legend: bool = True,
+) -> Axes:
     """Draw the first two columns of a map, at equal scale.
 
     Parameters
     ----------
     Y : array-like of shape (n_samples, n_components)
     labels : array-like of shape (n_samples,), optional
-        Strings, categories and up to 40 distinct whole numbers are classes, and get a legend.
-        Other numbers get a colour bar. Points whose label is missing are grey.
+        Points whose label is missing are grey.
+    kind : {"auto", "classes", "quantity"}, default="auto"
+        Classes get a legend, and a quantity a colour bar. By default, strings, categories and
+        whole numbers that look like cluster or batch numbers are classes.
+    s : float, optional
+        The markers' area in square points, as in `scatter`. By default, it shrinks with the number
+        of points, and rare classes get larger markers.
+    alpha : float, optional
+        The markers' opacity, from 0 to 1.
+    cmap : str or Colormap, default="viridis"
+        The colours of a quantity. It implies `kind="quantity"`.
+    palette : list of colours, dict from label to colour, or the name of a colormap, optional
+        The colours of the classes. It implies `kind="classes"`.
     ax : Axes, optional
     legend : bool, default=True
         Whether to draw the legend or colour bar.
@@ -42,13 +65,17 @@ def embedding(Y: Any, labels: Any = None, *, ax: Axes | None = None, legend: boo
     -------
     Axes
     """
-    Y = check_array(Y, ensure_min_features=2, input_name="Y")
-    coloring = color_by(labels, len(Y))
+    points = check_array(Y, ensure_min_features=2, input_name="Y")[:, :2].astype(np.float64)
+    if s is not None and not (isinstance(s, Real) and 0 < float(s) < np.inf):
+        raise ValueError(f"s must be one positive number, but is {s!r}.")
+    if alpha is not None and not (isinstance(alpha, Real) and 0 <= float(alpha) <= 1):
+        raise ValueError(f"alpha must be one number from 0 to 1, but is {alpha!r}.")
+    coloring = color_by(labels, points, kind, cmap, palette)
     if ax is None:
         _, ax = plt.subplots(figsize=(7, 5.5), layout="constrained")
-    _draw_map(ax, Y, coloring)
+    _draw_map(ax, points, coloring, s, alpha)
     if legend:
-        _draw_key(ax, coloring, labels)
+        draw_key(ax, coloring, labels)
     return ax
 
 
@@ -57,6 +84,7 @@ def compare(
     labels: Any = None,
     *,
     features: tuple[int | str, int | str] = (0, 1),
+    kind: str = "auto",
     ax: Sequence[Axes] | None = None,
     **tsne_params: Any,
 ) -> Any:
@@ -69,6 +97,8 @@ def compare(
         As in `embedding`.
     features : pair of int or str, default=(0, 1)
         The columns of the first panel, by position or by name.
+    kind : {"auto", "classes", "quantity"}, default="auto"
+        As in `embedding`.
     ax : sequence of 3 Axes, optional
     **tsne_params
         For `TSNE`. The perplexity is 30, or a third of n_samples if that is less.
@@ -82,7 +112,10 @@ def compare(
     names = names or [f"feature {column}" for column in range(X.shape[1])]
     first, second = (names.index(f) if isinstance(f, str) else f for f in features)
     original = X[:, [first, second]]
-    coloring = color_by(labels, X.shape[0])
+    _check_before_fitting(labels, X.shape[0], kind, ax, 3)
+    tsne = TSNE(**{"perplexity": min(30, X.shape[0] / 3), **tsne_params})
+    points = _plane(tsne.fit(X).embedding_)
+    coloring = color_by(labels, points, kind)
     ax, (left, middle, right) = _panels(ax, 3)
 
     _draw_points(left, original.toarray() if sparse.issparse(X) else original, coloring)
@@ -95,10 +128,9 @@ def compare(
     shares = [f"({share:.1%} of the variance)" for share in pca.explained_variance_ratio_]
     middle.set(title="PCA", xlabel=f"PC 1 {shares[0]}", ylabel=f"PC 2 {shares[1]}")
 
-    tsne = TSNE(**{"perplexity": min(30, X.shape[0] / 3), **tsne_params})
-    _draw_map(right, tsne.fit(X).embedding_, coloring)
+    _draw_map(right, points, coloring)
     right.set_title("t-SNE")
-    _draw_key(right, coloring, labels)
+    draw_key(right, coloring, labels)
     return ax
 
 
@@ -107,6 +139,7 @@ def perplexity_sweep(
     labels: Any = None,
     perplexities: Iterable[float] = (5, 30, 100),
     *,
+    kind: str = "auto",
     ax: Sequence[Axes] | None = None,
     **tsne_params: Any,
 ) -> Any:
@@ -118,6 +151,8 @@ def perplexity_sweep(
     labels : array-like of shape (n_samples,), optional
         As in `embedding`.
     perplexities : iterable of float, default=(5, 30, 100)
+    kind : {"auto", "classes", "quantity"}, default="auto"
+        As in `embedding`.
     ax : sequence of Axes, optional
         One for each perplexity.
     **tsne_params
@@ -128,16 +163,29 @@ def perplexity_sweep(
     sequence of Axes
     """
     perplexities = list(perplexities)
-    coloring = color_by(labels, X.shape[0] if hasattr(X, "shape") else len(X))
-    if ax is not None:  # refuse the wrong number before the work
-        _panels(ax, len(perplexities))
+    n_points = X.shape[0] if hasattr(X, "shape") else len(X)
+    _check_before_fitting(labels, n_points, kind, ax, len(perplexities))
     models = TSNE(**tsne_params).sweep(X, perplexities)
+    coloring = color_by(labels, _plane(models[len(models) // 2].embedding_), kind)
     ax, panels = _panels(ax, len(models))
     for panel, model in zip(panels, models, strict=True):
-        _draw_map(panel, model.embedding_, coloring)
+        _draw_map(panel, _plane(model.embedding_), coloring)
         panel.set_title(f"perplexity {model.perplexity}")
-    _draw_key(panels[-1], coloring, labels)
+    draw_key(panels[-1], coloring, labels)
     return ax
+
+
+def _check_before_fitting(labels: Any, n_points: int, kind: str, ax: Any, n_panels: int) -> None:
+    if labels is not None:
+        checked_labels(labels, n_points, kind)
+    if ax is not None:
+        _panels(ax, n_panels)
+
+
+def _plane(Y: np.ndarray) -> np.ndarray:
+    if Y.shape[1] < 2:
+        raise ValueError("A map needs at least 2 components to be drawn.")
+    return Y[:, :2].astype(np.float64)
 
 
 def _panels(ax: Any, count: int) -> tuple[Any, list[Axes]]:
@@ -150,94 +198,42 @@ def _panels(ax: Any, count: int) -> tuple[Any, list[Axes]]:
     return ax, list(np.ravel(ax))
 
 
-def _draw_map(ax: Axes, Y: np.ndarray, coloring: Coloring) -> None:
-    if Y.shape[1] < 2:
-        raise ValueError("A map needs at least 2 components to be drawn.")
-    _draw_points(ax, Y, coloring)
+def _draw_map(
+    ax: Axes,
+    points: np.ndarray,
+    coloring: Coloring,
+    area: float | None = None,
+    alpha: float | None = None,
+) -> None:
+    _draw_points(ax, points, coloring, area, alpha)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
 
 
-def _draw_points(ax: Axes, Y: np.ndarray, coloring: Coloring) -> None:
-    # In a random order no class hides another, and unlabelled points go beneath the rest.
-    order = np.random.default_rng(0).permutation(len(Y))
-    order = order[np.argsort(coloring.codes[order] >= 0, kind="stable")]
-    points, codes = Y[order, :2].astype(np.float64), coloring.codes[order]
-    if len(Y) > MAX_MARKERS:
-        _draw_pixels(ax, points, codes, coloring.table)
-    else:
-        area = np.clip(12_000 / len(Y), 1, 24)
-        x, y = points.T
-        ax.scatter(x, y, s=area, c=coloring.table[codes], linewidths=0, rasterized=len(Y) > 5000)
-    if MAX_UNTAGGED_CLASSES < len(coloring.classes) <= MAX_LEGEND_CLASSES:
-        _draw_tags(ax, points, codes, _tags(coloring.classes))
-
-
-def _cells(points: np.ndarray, side: int) -> tuple[np.ndarray, tuple[float, float, float, float]]:
-    """Each point's cell in a grid a little larger than the map, and the grid's extent."""
-    indices, extent = [], []
-    for values in points.T:
-        margin = 0.03 * np.ptp(values) or 0.5 + abs(values[0]) / 100
-        low, high = values.min() - margin, values.max() + margin
-        indices.append(((values - low) * (side / (high - low))).astype(np.intp).clip(0, side - 1))
-        extent.append((low, high))
-    return indices[1] * side + indices[0], (*extent[0], *extent[1])
-
-
-def _draw_pixels(ax: Axes, points: np.ndarray, codes: np.ndarray, table: np.ndarray) -> None:
-    """A pixel has the colour of its last point, and is the more opaque the more points it has."""
-    side = min(int(1.2 * len(points) ** 0.5), MAX_PIXELS_A_SIDE)
-    cells, extent = _cells(points, side)
-    image = np.zeros((side * side, 4))
-    image[cells] = table[codes]
-    density = np.log1p(np.bincount(cells, minlength=side * side))
-    full = np.quantile(density[density > 0], 0.9)
-    image[:, 3] *= np.minimum(0.35 + 0.65 * density / full, 1)
-    ax.imshow(image.reshape(side, side, 4), origin="lower", extent=extent, aspect="auto")
-
-
-def _tags(classes: list[str]) -> list[str]:
-    """Short names are their own tags, and long ones are numbered."""
-    short = max(map(len, classes)) <= 3
-    return classes if short else [str(number + 1) for number in range(len(classes))]
-
-
-def _draw_tags(ax: Axes, points: np.ndarray, codes: np.ndarray, tags: list[str]) -> None:
-    """Tag each class where it is densest: its mean may lie between its clusters."""
-    cells, _ = _cells(points, TAG_CELLS_A_SIDE)
-    vacancy = np.ones(TAG_CELLS_A_SIDE**2)
-    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    style: dict[str, Any] = {"ha": "center", "va": "center", "size": "small", "color": "black"}
-    for code, tag in enumerate(tags):
-        members = np.flatnonzero(codes == code)
-        cell = (np.bincount(cells[members], minlength=len(vacancy)) * vacancy).argmax()
-        vacancy[cell] /= 10  # so that tags seldom cover one another
-        x, y = np.median(points[members[cells[members] == cell]], axis=0)
-        ax.text(x, y, tag, bbox=box, parse_math=False, **style)
-
-
-def _draw_key(ax: Axes, coloring: Coloring, labels: Any) -> None:
-    name = getattr(labels, "name", None)
-    title, names = "" if name is None else str(name), coloring.classes
-    if coloring.scale is not None:
-        ax.figure.colorbar(coloring.scale, ax=ax).set_label(title, parse_math=False)
-    if not 0 < len(names) <= MAX_LEGEND_CLASSES:
-        return
-    if len(names) > MAX_UNTAGGED_CLASSES and _tags(names) != names:
-        names = [f"{tag}  {name}" for tag, name in zip(_tags(names), names, strict=True)]
-    if coloring.codes.min() < 0:
-        names = [*names, "no label"]
-    legend = ax.legend(
-        [Line2D([], [], color=c, marker="o", linestyle="") for c in coloring.table[: len(names)]],
-        [" "] * len(names),  # set below, since matplotlib drops names that start with "_"
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        ncols=-(-len(coloring.classes) // LEGEND_ROWS),
-        fontsize="small" if len(names) > MAX_UNTAGGED_CLASSES else None,
-        labelspacing=0.3,
-        handletextpad=0.1,
-        frameon=False,
-        title=title,
-    )
-    for text, name in zip([legend.get_title(), *legend.get_texts()], [title, *names], strict=True):
-        text.set(text=name, parse_math=False)
+def _draw_points(
+    ax: Axes,
+    points: np.ndarray,
+    coloring: Coloring,
+    area: float | None = None,
+    alpha: float | None = None,
+) -> None:
+    points, n = np.asarray(points, np.float64), len(points)
+    # Markers shrink more slowly than they multiply, so that a larger map is also fuller.
+    usual = min(2 * room(ax).min() * n**-0.62, LARGEST_AREA)
+    # In a random order, no class hides another of its layer.
+    order = np.random.default_rng(0).permutation(n)
+    layers = coloring.layers.astype(np.int8)[coloring.codes][order]
+    order, n_rare = order[np.argsort(layers, kind="stable")], np.count_nonzero(layers == RARE)
+    common, rare = np.split(order, [n - n_rare])
+    for part, size, outline in (common, usual, 0), (rare, max(usual, RARE_AREA), 0.3 * (not area)):
+        places, codes = points.take(part, axis=0), coloring.codes[part]
+        if len(part) > MAX_MARKERS:
+            opacity = CROWDED_ALPHA if alpha is None else alpha
+            ax.add_artist(Dots(places, codes, coloring.table, area or size, opacity))
+            ax.update_datalim(np.transpose([(axis.min(), axis.max()) for axis in places.T]))
+            ax.autoscale_view()
+        elif len(part):
+            markers = ax.scatter(places[:, 0], places[:, 1], area or size, coloring.table[codes])
+            markers.set(alpha=alpha, linewidth=outline, edgecolor="white" if outline else "none")
+            markers.set_rasterized(len(part) > MAX_VECTOR_MARKERS)
+    draw_tags(ax, points, coloring)

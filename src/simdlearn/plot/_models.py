@@ -1,19 +1,24 @@
 """Plots of a fitted model's own figures."""
 
 from typing import Any
+from weakref import WeakSet
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from ._colors import PALETTE
+from ._keys import plain_legend
 
 BLUE, VERMILION = PALETTE[0], PALETTE[5]
 # Longer series are drawn without a separate mark for each value.
 MAX_MARKED = 50
 MAX_INCHES = 100
+# These stay in a legend even if their names start with "_", which matplotlib takes for no name.
+_named_curves: WeakSet[Line2D] = WeakSet()
 
 
 def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
@@ -63,8 +68,10 @@ def loss_curve(model: Any, *, ax: Axes | None = None, label: str | None = None) 
     _draw_series(ax, losses, color=PALETTE[len(ax.lines) % len(PALETTE)], label=label)
     ax.set(xlabel="iteration", ylabel="loss")
     if label is not None:
-        for text in ax.legend(frameon=False).get_texts():
-            text.set_parse_math(False)
+        _named_curves.add(ax.lines[-1])
+        handles: list = [line for line in ax.lines if line in _named_curves]
+        handles += [other for other in ax.get_legend_handles_labels()[0] if other not in handles]
+        plain_legend(ax, handles, [str(handle.get_label()) for handle in handles])
     return ax
 
 
