@@ -32,6 +32,8 @@ AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 ISA_FLAGS = {"baseline": [], "avx2": AVX2, "avx512": AVX512} if X86 else {"baseline": []}
 KERNEL_FLAGS = ["-std=c++17", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-exceptions"]
+# Without the macro, std::mutex crashes if another package has loaded an older msvcp140.dll.
+MSVC_FLAGS = ["/std:c++17", "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"]
 UNIX_FLAGS = ["-g0", "-fvisibility=hidden"]
 # Drops the kernels of a module that only shares their header's types.
 LINK_FLAGS = ["-pthread", "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"]
@@ -59,9 +61,10 @@ def kernel_builds(module: Extension) -> list[tuple[Path, str]]:
 
 class BuildWithKernels(build_ext):
     def build_extensions(self) -> None:
+        if WINDOWS:  # or several threads would each try to
+            self.compiler.initialize()
         kernel_compiler = copy.copy(self.compiler)
         if WINDOWS:  # MSVC has no vector extensions
-            kernel_compiler.initialize()
             kernel_compiler.cc = "clang-cl"
         builds = sorted({build for module in self.extensions for build in kernel_builds(module)})
         with ThreadPoolExecutor(JOBS) as pool:
@@ -92,7 +95,7 @@ class BuildWithKernels(build_ext):
 def extension(name: str, sources: list[Path]) -> Extension:
     declarations = [*sources, *(pyx.with_suffix(".pxd") for pyx in sources)]
     headers = set().union(*map(included_headers, filter(Path.exists, declarations)))
-    flags = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", *UNIX_FLAGS, *EXTRA_FLAGS]
+    flags = MSVC_FLAGS if WINDOWS else ["-std=c++17", "-O2", *UNIX_FLAGS, *EXTRA_FLAGS]
     return Extension(
         name,
         [pyx.as_posix() for pyx in sources] or [f"src/{name.replace('.', '/')}.cpp"],
@@ -131,7 +134,7 @@ def extensions() -> list[Extension]:
     )
 
 
-if __name__ == "__main__":  # Cython's worker processes may import this file
+def main() -> None:
     setup(
         ext_modules=extensions(),
         cmdclass={"build_ext": BuildWithKernels},
@@ -140,3 +143,7 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
             "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
         },
     )
+
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    main()
