@@ -88,10 +88,10 @@ double link(Lines<double> z, Lines<double> curvature, Index K, const Targets& ta
         }
     }
     for (Index k = 0; k < K; ++k) {
-        double *scores = z[k], *errors = targets.errors + k * n_rows + first;
+        double *scores = z[k], *errors = targets.errors ? targets.errors + k * n_rows + first : nullptr;
         for (Index i = 0; i < count; i += W) {
             const V weight = load(weights + i), error = weight > 0 ? load(scores + i) : V{};
-            i + W <= count ? store(errors + i, error) : store_first(errors + i, error, count - i);
+            if (errors) i + W <= count ? store(errors + i, error) : store_first(errors + i, error, count - i);
             store(scores + i, weight * error);
             if (curvature.values) store(curvature[k] + i, weight * abs(error) * abs(1 - abs(error)));
         }
@@ -99,8 +99,8 @@ double link(Lines<double> z, Lines<double> curvature, Index K, const Targets& ta
     return sum(loss);
 }
 
-template <class Tile>
-double accumulate_tiles(Tile*, const Design& X, const LinearModel& model, const Targets& targets,
+template <class Tile, class Rows>
+double accumulate_tiles(Tile*, const Rows& X, const LinearModel& model, const Targets& targets,
                         Index first, Index last, const Sums& sums, double* scratch) {
     const Index K = model.n_scores, height = Tile::height(X, K);
     const Lines<double> z{scratch, height}, h{sums.first_moment ? z[K] : nullptr, height};
@@ -121,7 +121,7 @@ double accumulate_tiles(Tile*, const Design& X, const LinearModel& model, const 
             const Targets own{targets.labels, targets.weights + k * X.n_rows, targets.errors + k * X.n_rows};
             loss += link(z.from(k), h.values ? h.from(k) : h, targets.stacked ? 1 : K, own, X.n_rows, first, count);
         }
-        add(z, Identity{}, sums.gradient);
+        if (sums.gradient) add(z, Identity{}, sums.gradient);
         if (h.values) {
             add(h, Identity{}, sums.first_moment);
             add(h, Square{}, sums.second_moment);
@@ -131,10 +131,13 @@ double accumulate_tiles(Tile*, const Design& X, const LinearModel& model, const 
 }
 
 double accumulate(const Design& X, const LinearModel& model, const Targets& targets, Index first,
-                  Index last, const Sums& sums, double* scratch) {
-    return with_tile_type<true>(X, [&](auto* type) {
-        return accumulate_tiles(type, X, model, targets, first, last, sums, scratch);
-    });
+                  Index last, const Sums& sums, const Rough* rough, double* scratch) {
+    auto run = [&](auto* type, const auto& rows) {
+        return accumulate_tiles(type, rows, model, targets, first, last, sums, scratch);
+    };
+    if (!rough) return with_tile_type<true>(X, [&](auto* type) { return run(type, X); });
+    const RoughDesign rows{X, *rough};
+    return X.storage == Storage::by_rows ? run((RoughTile<true>*)nullptr, rows) : run((RoughTile<false>*)nullptr, rows);
 }
 
 // Turns a vector of rows' scores into probabilities or their logarithms. One score gives two.

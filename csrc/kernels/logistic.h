@@ -1,6 +1,7 @@
 // A linear classifier over a run of rows: its predictions, or its cross-entropy and derivatives.
 //
-// Two classes share one score a row; more classes have one each. All arithmetic is float64.
+// Two classes share one score a row; more classes have one each. Arithmetic is float64, but
+// for the products of a rough pass.
 #pragma once
 
 #include "dispatch.h"
@@ -30,12 +31,13 @@ struct LinearModel {
 struct Targets {
     const int32_t* labels;
     const double* weights;  // null for ones
-    double* errors;         // output, [score][row]: probability minus indicator
+    double* errors;         // output or null, [score][row]: probability minus indicator
     bool stacked;           // each score is a two-class model of its own, and weights are [score][row]
 };
 
 // Each sum is a table, one entry a score for the intercept, and `sum_padding` spare entries. With
-// weight s, error r and h = p(1 - p), they add up s r x, s h x and s h x^2. The last two may be null.
+// weight s, error r and h = p(1 - p), they add up s r x, s h x and s h x^2. The last two, or all
+// three, may be null.
 constexpr Index sum_padding = 8;
 struct Sums {
     double *gradient, *first_moment, *second_moment;
@@ -46,10 +48,19 @@ enum class Output : int { scores, probabilities, log_probabilities, labels };
 // Rows whose scores are held at once. `scratch` has room for two tiles a score.
 constexpr Index max_tile_rows = 1024;
 
+// What a rough pass over dense rows reads in place of the float64 coefficients and shift.
+constexpr Index max_rough_rows = 256;
+struct Rough {
+    Index n_scores;
+    const float *coef, *shift;  // the shift is zero for rows of float64
+    float* room;                // for max_rough_rows times the scores, the features and 16 more
+};
+
 struct LogisticKernels : Dispatched<LogisticKernels> {
-    // Adds rows [first, last) to the sums, and returns their weighted cross-entropy.
+    // Adds rows [first, last) to the sums, and returns their weighted cross-entropy. The pass is
+    // exact if `Rough` is null.
     double (*accumulate)(const Design&, const LinearModel&, const Targets&, Index first, Index last,
-                         const Sums&, double* scratch);
+                         const Sums&, const Rough*, double* scratch);
     // Writes those rows of `out`, whose type is int64_t for labels and otherwise as `single` says.
     // Without `coef`, X holds the scores and may be `out`. Returns whether all scores were finite.
     bool (*predict)(const Design&, const LinearModel&, Index first, Index last, Output, bool single,

@@ -42,6 +42,8 @@ def routes(monkeypatch):
     )
     watch(ascent, "_Ascent", lambda *_: "dual")
     watch(planner.Planner, "build", curvature)
+    watch(planner, "Rotated", lambda *_: "shared axes")
+    watch(certifier.Certifier, "exact_point", lambda *_: "rough")
     watch(planner.SturdyPlanner, "build", lambda *_: "sturdy")
     watch(certifier, "_tilt_by_root", lambda *_: "root")
     watch(working_set, "_likely_features", lambda *_: "working set")

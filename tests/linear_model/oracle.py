@@ -103,7 +103,7 @@ def sparse_minimum(model, X, y, weights=1.0):
         value = (weights * cross_entropies(scores, y)).sum() + (W**2).sum() / (2 * model.C)
         return value, gradient.ravel()
 
-    start = np.column_stack([model.coef_, model.intercept_]).ravel()
+    start = np.column_stack([model.coef_, model.intercept_]).ravel().astype(float)
 
     def stop_when_proved(intermediate_result):
         value, gradient = value_and_gradient(intermediate_result.x)

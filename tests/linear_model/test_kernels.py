@@ -66,7 +66,21 @@ def test_sums(isa, case, weighted, fit_intercept):
         for k, at in enumerate(np.arange(coef.size).reshape(coef.shape)):
             H[np.ix_(at, at)] = block = (Z.T * h[k]) @ Z
             np.testing.assert_allclose(loss.hessian(coef, n, False)[k], block, atol=1e-8)
-        np.testing.assert_allclose(loss.hessian(coef, n, True)[0], H, atol=1e-8)
+        np.testing.assert_allclose(loss.hessian(coef, n, K > 1)[0], H, atol=1e-8)
+
+
+@given(cases())
+def test_rough_sums(isa, case):
+    rng, X, stored, coef, n_classes = case
+    y, s = rng.integers(n_classes, size=len(X), dtype=np.int32), rng.random(len(X))
+    coef /= np.abs(coef).max() * len(coef[0]) ** 0.5
+    shift = np.zeros(X.shape[1]) if sparse.issparse(stored) else X[0]
+    loss = LocalLoss(stored, Rows(y, s, np.ones(n_classes)), shift, True)
+    rough, exact = loss.evaluate(coef, True, rough=True), loss.evaluate(coef, True)
+    for found, wanted in zip(rough, exact, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5 * len(X) ** 0.5)
+    Z = np.column_stack([X - shift, np.ones(len(X))])
+    np.testing.assert_allclose(exact.loss, s @ cross_entropies(Z @ coef.T, y), rtol=1e-12)
 
 
 @given(cases(), st.booleans())

@@ -94,7 +94,7 @@ class BlockLoss(LogisticLoss):
         return np.array(last.hessian)  # what came over a network may be read-only
 
     def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
-        return self.blocks.reduce(partial(_of_scored_block, self.recipe, coef, of_block), combine)
+        return self.blocks.reduce(partial(_reduce, self.recipe, coef, of_block, combine), combine)
 
     def pass_cost(self) -> float:
         per_block = TASK_COST + TRANSFER_COST * self.n_scores * self.n_terms
@@ -129,8 +129,8 @@ def _evaluate(
     return sums
 
 
-def _of_scored_block(recipe: Recipe, coef: np.ndarray, of_block: Any, *block: Any) -> Any:
-    return of_block(recipe.loss(*block).scored(coef))
+def _reduce(recipe: Recipe, coef: np.ndarray, of_block: Any, combine: Any, *block: Any) -> Any:
+    return recipe.loss(*block).reduce(coef, of_block, combine)
 
 
 def _add(one: list, other: list) -> list:

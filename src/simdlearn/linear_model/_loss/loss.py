@@ -1,8 +1,9 @@
 """The cross-entropy of labelled rows: all that the logistic solvers know of the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,11 @@ DENSE_ENOUGH = 0.3
 ALWAYS_DENSE_CELLS, NARROW = 2**15, 32
 # Centring is worth a copy of a sparse matrix's values when an offset is this many spreads.
 FAR_OFFSET = 30
+# A dense pass is bound by its arithmetic from this many classes for each byte of a value, this many
+# features and this many multiply-adds.
+ROUGH_CLASSES_PER_BYTE, ROUGH_FEATURES, ROUGH_WORK = 1.25, 128, 4e6
+# Such a loss holds at most this many of the rows' errors at once.
+MAX_ERRORS = 2**21
 
 
 class Evaluation(NamedTuple):
@@ -49,6 +55,7 @@ class LogisticLoss(ABC):
     shift: np.ndarray  # a usual value of each feature if centred, or else zeros
     class_totals: np.ndarray  # of the weights
     smallest_weight: float  # of the positive ones
+    has_rough_pass = False
 
     @property
     def softmax(self) -> bool:
@@ -64,6 +71,13 @@ class LogisticLoss(ABC):
     @abstractmethod
     def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
         """One pass. The gradient is not finite if X is not."""
+
+    def evaluate_roughly(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        """If it `has_rough_pass`, a quicker one with float32's precision and range."""
+        return self.evaluate(coef, moments)
+
+    def value(self, coef: np.ndarray) -> float:
+        return self.evaluate(coef, False).loss
 
     @abstractmethod
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
@@ -148,7 +162,17 @@ class LocalLoss(LogisticLoss):
         self.n_scores = n_classes if (n_classes := len(rows.class_totals)) > 2 else 1
         if rows.weights is not None and rows.weights.ndim == 2:
             self.n_scores = len(rows.weights)
-        self.row_pass = RowPass(X, rows.labels, rows.weights, shift, self.n_scores, fit_intercept)
+        self.has_rough_pass = (
+            self.dense
+            and self.softmax
+            and n_classes >= ROUGH_CLASSES_PER_BYTE * X.itemsize
+            and self.n_features >= ROUGH_FEATURES
+            and X.size * n_classes >= ROUGH_WORK
+        )
+        self._block_rows = MAX_ERRORS // n_classes + 1 if self.has_rough_pass else self.n_rows
+        self.row_pass = RowPass(
+            X, *rows[:2], shift, self.n_scores, fit_intercept, self.n_rows <= self._block_rows
+        )
         self.n_terms, self.n_stored = self.row_pass.n_terms, self.row_pass.n_stored
 
     @classmethod
@@ -170,28 +194,36 @@ class LocalLoss(LogisticLoss):
         weights = self.rows.weights
         return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
 
-    def evaluate(self, coef: np.ndarray, moments: bool) -> Evaluation:
-        loss, sums = self.row_pass(coef, moments)
+    def evaluate(self, coef: np.ndarray, moments: bool, rough: bool = False) -> Evaluation:
+        loss, sums = self.row_pass(coef, 3 if moments else 1, rough)
         return Evaluation(loss, *sums) if moments else Evaluation(loss, sums[0])
 
-    def scored(self, coef: np.ndarray) -> ScoredRows:
-        self.evaluate(coef, False)  # usually a free repeat
+    def evaluate_roughly(self, coef: np.ndarray, moments: bool) -> Evaluation:
+        return self.evaluate(coef, moments, self.has_rough_pass)
+
+    def value(self, coef: np.ndarray) -> float:
+        return self.row_pass(coef, 0, False)[0]
+
+    def scored(self, coef: np.ndarray, rough: bool = False) -> Iterator[ScoredRows]:
+        """The rows, in one block unless their errors would take too much memory."""
+        if self.n_rows > self._block_rows:
+            for start in range(0, self.n_rows, self._block_rows):
+                yield from self._of_rows(slice(start, start + self._block_rows)).scored(coef, rough)
+            return
+        self.row_pass(coef, 0, rough)  # usually a free repeat
         labels, weights, _ = self.rows
         errors = self.row_pass.errors
-        return ScoredRows(self.X, self.shift, self.fit_intercept, labels, weights, errors)
+        yield ScoredRows(self.X, self.shift, self.fit_intercept, labels, weights, errors)
 
     def reduce(self, coef: np.ndarray, of_block: Callable[[ScoredRows], Any], combine: Any) -> Any:
-        return of_block(self.scored(coef))
+        return reduce(combine, map(of_block, self.scored(coef)))
 
     def hessian(self, coef: np.ndarray, n_rows: int, coupled: bool) -> np.ndarray:
-        rows = self.scored(coef)
-        if coupled and self.softmax:
-            return rows.hessian(n_rows)[None]
-        blocks = np.empty((self.n_scores, self.n_terms, self.n_terms))
-        for k, block in enumerate(blocks):
-            own = rows.of_score(k)
-            own.gram(*own.curvatures(0, -1, n_rows), block)
-        return blocks
+        def of_block(rows: ScoredRows) -> np.ndarray:
+            share = -(-n_rows * len(rows.labels) // self.n_rows)
+            return rows.hessian(share)[None] if coupled else rows.hessian_blocks(share)
+
+        return reduce(iadd, map(of_block, self.scored(coef, self.has_rough_pass)))
 
     def pass_cost(self) -> float:
         K = self.n_scores
@@ -216,7 +248,9 @@ class LocalLoss(LogisticLoss):
         return LocalLoss(X, self.rows, self.shift[features], self.fit_intercept)
 
     def of_every(self, step: int) -> "LocalLoss":
-        part = slice(step // 2, None, step)
+        return self._of_rows(slice(step // 2, None, step))
+
+    def _of_rows(self, part: slice) -> "LocalLoss":
         X = readable(self.X[part])
         return LocalLoss(X, self.rows.subset(part), self.shift, self.fit_intercept)
 

@@ -40,11 +40,17 @@ cdef extern from "kernels/logistic.h" namespace "simdlearn" nogil:
         double* first_moment
         double* second_moment
 
-    const Index max_tile_rows, sum_padding
+    cdef struct Rough:
+        Index n_scores
+        const float* coef
+        const float* shift
+        float* room
+
+    const Index max_tile_rows, max_rough_rows, sum_padding
 
     cppclass LogisticKernels:
         void load(Isa)
-        double accumulate(Design&, LinearModel&, Targets&, Index, Index, Sums&, double*)
+        double accumulate(Design&, LinearModel&, Targets&, Index, Index, Sums&, Rough*, double*)
         bint predict(Design&, LinearModel&, Index, Index, Output, bint, void*, double*)
 
 
@@ -60,10 +66,12 @@ cdef class RowPass:
     cdef readonly cnp.ndarray errors
     cdef Index n_scores, n_tasks, task_rows, table_size, n_tables
     cdef Index n_kept_tables  # of sums that the last pass left, at the coefficients in `table`
-    cdef bint repeated
+    cdef bint repeated, is_rough, kept_rough
+    cdef Rough rough
+    cdef Index room_size
     cdef int n_threads
     cdef object inputs
-    cdef cnp.ndarray workspace, partial_sums
+    cdef cnp.ndarray workspace, partial_sums, rough_space
     cdef const double* coef
     cdef double* sums
     cdef double* table
@@ -71,4 +79,5 @@ cdef class RowPass:
     cdef double* losses
     cdef double* scratch
 
-    cdef double run(self, const double* coef, double* sums, bint moments) except? -1
+    cdef int make_rough_space(self) except -1
+    cdef double run(self, const double* coef, double* sums, Index n_tables, bint rough) except? -1

@@ -14,5 +14,8 @@ class RowPass:
         shift: np.ndarray,
         n_scores: int,
         fit_intercept: bool,
+        keeps_errors: bool,
     ) -> None: ...
-    def __call__(self, coef: np.ndarray, moments: bool) -> tuple[float, np.ndarray]: ...
+    def __call__(
+        self, coef: np.ndarray, n_tables: int, rough: bool
+    ) -> tuple[float, np.ndarray]: ...

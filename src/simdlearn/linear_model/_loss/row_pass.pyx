@@ -18,6 +18,9 @@ cdef enum:
     # Stored values that a task reads for each entry of its private sums, at the least.
     DENSE_VALUES_PER_SUM = 16
     SPARSE_VALUES_PER_FEATURE = 8
+    # With many scores that leaves too few tasks, so there may be this many of this many rows.
+    MANY_SCORE_TASKS = 16
+    MANY_SCORE_ROWS = 1024
     # Features in one task of the loops that lay out coefficients and add up the tasks' sums.
     FEATURE_RUN = 2048
 
@@ -61,11 +64,14 @@ cdef void lay_out_task(void* context, Index task, int seat) noexcept nogil:
     cdef const Design* X = &(<RowPass>context).design
     cdef const double* coef = (<RowPass>context).coef
     cdef double* table = (<RowPass>context).table
+    cdef float* narrowed = <float*>(<RowPass>context).rough.coef
     cdef bint changed = False
     for k in range(K):
         for j in range(task * FEATURE_RUN, min((task + 1) * FEATURE_RUN, X.n_features)):
             changed |= table[table_entry(X, K, k, j)] != coef[k * n_terms + j]
             table[table_entry(X, K, k, j)] = coef[k * n_terms + j]
+            if narrowed:
+                narrowed[k * X.n_features + j] = coef[k * n_terms + j]
     if changed:
         (<RowPass>context).repeated = False
 
@@ -74,13 +80,18 @@ cdef void rows_task(void* context, Index task, int seat) noexcept nogil:
     cdef Index size = (<RowPass>context).table_size, n_tables = (<RowPass>context).n_tables
     cdef Index n_rows = (<RowPass>context).task_rows
     cdef double* own = (<RowPass>context).partial + task * n_tables * size
-    cdef Sums sums = Sums(own, NULL, NULL)
+    cdef Sums sums = Sums(NULL, NULL, NULL)
+    cdef Rough rough = (<RowPass>context).rough
+    rough.room += seat * (<RowPass>context).room_size
+    if n_tables:
+        sums.gradient = own
     if n_tables > 1:
         sums.first_moment, sums.second_moment = own + size, own + 2 * size
     memset(own, 0, n_tables * size * sizeof(double))
     (<RowPass>context).losses[task] = logistic_kernels().accumulate(
         (<RowPass>context).design, (<RowPass>context).model, (<RowPass>context).targets,
         task * n_rows, min((task + 1) * n_rows, (<RowPass>context).design.n_rows), sums,
+        &rough if (<RowPass>context).is_rough else <Rough*>NULL,
         (<RowPass>context).scratch + seat * 2 * (<RowPass>context).n_scores * max_tile_rows,
     )
 
@@ -124,7 +135,7 @@ cdef class RowPass:
 
     def __init__(
         self, X, cnp.ndarray labels, cnp.ndarray weights, cnp.ndarray shift, Index n_scores,
-        bint fit_intercept,
+        bint fit_intercept, bint keeps_errors,
     ):
         self.inputs = (X, labels, weights, shift)
         self.n_stored = describe(X, &self.design)
@@ -133,18 +144,23 @@ cdef class RowPass:
         cdef cnp.npy_intp[2] shape = [n_scores, n]
         self.n_scores = self.model.n_scores = n_scores
         self.n_terms = p + fit_intercept
-        self.errors = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, False)
+        if keeps_errors:
+            self.errors = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, False)
+            self.targets.errors = doubles(self.errors)
         self.targets.labels = <int32_t*>cnp.PyArray_DATA(labels)
         self.targets.weights = <double*>NULL if weights is None else doubles(weights)
         self.targets.stacked = weights is not None and weights.ndim == 2
-        self.targets.errors = doubles(self.errors)
+        self.n_kept_tables = -1
 
         cdef Index n_tasks = (self.n_stored + LINK_WORK * n) * n_scores // TASK_WORK
         n_tasks = min(n_tasks, 2 + n_tasks // 8)  # the first cuts pay soonest
         if is_sparse(&self.design):
             n_tasks = min(n_tasks, self.n_stored // (SPARSE_VALUES_PER_FEATURE * p))
         else:
-            n_tasks = min(n_tasks, n // (DENSE_VALUES_PER_SUM * n_scores))
+            n_tasks = min(n_tasks, max(
+                n // (DENSE_VALUES_PER_SUM * n_scores),
+                min(n // MANY_SCORE_ROWS, <Index>MANY_SCORE_TASKS),
+            ))
         self.n_tasks = 1
         while 2 * self.n_tasks <= min(n_tasks, <Index>MAX_TASKS):  # so that cores get equal shares
             self.n_tasks *= 2
@@ -161,13 +177,28 @@ cdef class RowPass:
         self.scratch = self.table + self.table_size
         self.losses = self.scratch + scratch_size
 
-    cdef double run(self, const double* coef, double* sums, bint moments) except? -1:
+    cdef int make_rough_space(self) except -1:
+        cdef Index p = self.design.n_features, K = self.n_scores, j
+        cdef Index table_size = 16 * ceil_div(K * p, 16), shift_size = 16 * ceil_div(p, 16)
+        self.room_size = max_rough_rows * (K + p + 16)
+        cdef Index rooms = min(self.n_threads, self.n_tasks) * self.room_size
+        self.rough_space = new_bytes(4 * (table_size + shift_size + rooms))
+        cdef float* shift = <float*>aligned(self.rough_space) + table_size
+        self.rough = Rough(K, shift - table_size, shift, shift + shift_size)
+        for j in range(p):
+            shift[j] = self.design.shift[j] if self.design.single else 0
+        return 0
+
+    cdef double run(self, const double* coef, double* sums, Index n_tables, bint rough) except? -1:
         cdef Index p = self.design.n_features, n_runs = ceil_div(p, FEATURE_RUN), k, task
         cdef double loss = 0, intercept
-        self.coef, self.sums, self.n_tables = coef, sums, 3 if moments else 1
-        self.repeated = self.n_kept_tables >= self.n_tables
+        self.coef, self.sums, self.n_tables = coef, sums, n_tables
+        self.is_rough = rough and not is_sparse(&self.design)
+        if self.is_rough and self.rough_space is None:
+            self.make_rough_space()
+        self.repeated = self.n_kept_tables >= n_tables and (self.is_rough or not self.kept_rough)
         cdef Index n_kept_tables = self.n_kept_tables
-        self.n_kept_tables = 0  # in case this pass is interrupted
+        self.n_kept_tables = -1  # in case this pass is interrupted
         cdef Index needed = 8 * self.n_tasks * self.n_tables * self.table_size
         if self.partial_sums is None or self.partial_sums.shape[0] < needed:
             self.partial_sums = new_bytes(needed)
@@ -184,18 +215,22 @@ cdef class RowPass:
         for task in range(self.n_tasks):
             loss += self.losses[task]
         self.n_kept_tables = n_kept_tables if self.repeated else self.n_tables
+        self.kept_rough = self.kept_rough if self.repeated else self.is_rough
         return loss
 
-    def __call__(self, cnp.ndarray coef, bint moments):
-        """Return the loss, and an array of the gradient and, if asked, the two moments."""
+    def __call__(self, cnp.ndarray coef, Index n_tables, bint rough):
+        """Return the loss, and 0, 1 or 3 tables: the gradient and then the two moments.
+
+        A `rough` pass over dense rows multiplies in float32.
+        """
         if not (
             cnp.PyArray_ISCARRAY_RO(coef) and cnp.PyArray_TYPE(coef) == cnp.NPY_DOUBLE
             and cnp.PyArray_SIZE(coef) == self.n_scores * self.n_terms
         ):
             coef = np.ascontiguousarray(coef, np.float64).reshape(self.n_scores, self.n_terms)
-        cdef cnp.npy_intp[3] shape = [3 if moments else 1, self.n_scores, self.n_terms]
+        cdef cnp.npy_intp[3] shape = [n_tables, self.n_scores, self.n_terms]
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(3, shape, cnp.NPY_DOUBLE, False)
-        return self.run(doubles(coef), doubles(sums), moments), sums
+        return self.run(doubles(coef), doubles(sums), n_tables, rough), sums
 
 
 cdef inline int spread(Task task, void* context, Index n_tasks, int n_threads) except -1 nogil:

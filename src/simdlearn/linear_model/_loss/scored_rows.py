@@ -53,13 +53,19 @@ class ScoredRows(NamedTuple):
             return np.hstack([X - self.shift, ones])
         return sparse.csr_array(sparse.hstack([X, sparse.csr_array(ones)], "csr"))
 
-    def gram(self, picks: np.ndarray | None, weights: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def gram(
+        self,
+        picks: np.ndarray | None,
+        weights: np.ndarray,
+        out: np.ndarray,
+        dtype: type = np.float64,
+    ) -> np.ndarray:
         """Z' diag(weights) Z for the picked rows."""
         p = self.X.shape[1]
         out[:] = 0
         if p and len(weights):
             data = as_matrix(self.X).view(self.shift if isinstance(self.X, np.ndarray) else None)
-            out[:p, :p], sums = data.gram(weights, picks)
+            out[:p, :p], sums = data.gram(weights, picks, dtype)
             out[p:, :p], out[:p, p:] = sums, sums[:, None]
         out[p:, p:] = weights.sum()
         return out
@@ -72,6 +78,21 @@ class ScoredRows(NamedTuple):
     def hessian(self, n_rows: int, fade: float = 0.0) -> np.ndarray:
         """From about `n_rows` rows for each pair, which keeps it positive semidefinite."""
         return self.sum_over_pairs(partial(self.curvatures, n_rows=n_rows, fade=fade))
+
+    def hessian_blocks(self, n_rows: int) -> np.ndarray:
+        """Each score's own, without the ties between them."""
+        blocks = np.empty((len(self.errors), self.n_terms, self.n_terms))
+        for k, block in enumerate(blocks):
+            own = self.of_score(k)
+            own.gram(*own.curvatures(0, -1, n_rows), block)
+        return blocks
+
+    def pooled_hessian(self, dtype: type) -> np.ndarray:
+        """The sum of those blocks, multiplied in `dtype`."""
+        sizes = np.abs(self.errors)
+        curvatures = np.einsum("ki,ki->i", sizes, 1 - sizes).clip(0)
+        weights = curvatures if self.weights is None else curvatures * self.weights
+        return self.gram(None, weights, np.empty((self.n_terms, self.n_terms)), dtype)
 
     def sum_over_pairs(self, of_pair: Callable[[int, int], tuple[Any, np.ndarray]]) -> np.ndarray:
         """The Hessian that has these rows and curvatures for each pair. A sigmoid's is (0, -1)."""
@@ -91,7 +112,7 @@ class ScoredRows(NamedTuple):
         """A softmax's, in its intercepts alone."""
         K = len(self.errors)
         shares = self.errors + (np.arange(K)[:, None] == self.labels)
-        ties = (shares if self.weights is None else shares * self.weights) @ shares.T
+        ties, _ = as_matrix(shares.T).gram(self.weights)
         np.fill_diagonal(ties, 0)
         return np.diag(ties.sum(axis=1)) - ties
 

@@ -43,15 +43,25 @@ class Certifier:
         self.met_dependence, self.divergence = False, 0.0
         self._redundant: np.ndarray | None = None
 
+    def exact_point(self, point: Point) -> Point:
+        """What stands for a rough point in proofs: in float64, and with better intercepts."""
+        return evaluate(self.loss, self.penalty, self._balanced(point, point.coef), True)
+
     def plain_gap(self, point: Point) -> float:
         """The bound that needs no Hessian of the features."""
         coef = self._without_absent_classes(point.coef)
-        if self.free_intercept and self.loss.softmax and point.sums.second_moment is None:
-            # The pass for the moments may as well leave less for the intercepts' tilt to do.
-            step, _ = self._intercept_step(point.coef, point.gradient[:, -1])
-            coef = coef.copy()
-            coef[:, -1] += step if np.ptp(step) <= 1 else 0
+        if point.sums.second_moment is None:
+            coef = self._balanced(point, coef)
         return self._proved(point, coef, self._with_balanced_intercepts, self.free_intercept)
+
+    def _balanced(self, point: Point, coef: np.ndarray) -> np.ndarray:
+        """A pass for the moments may as well leave less for a softmax's intercepts' tilt to do."""
+        if not (self.free_intercept and self.loss.softmax):
+            return coef
+        step, _ = self._intercept_step(point.coef, point.gradient[:, -1])
+        coef = coef.copy()
+        coef[:, -1] += step if np.ptp(step) <= 1 else 0
+        return coef
 
     def tilted_gap(self, point: Point, tilt: Tilt) -> float:
         coef = self._without_absent_classes(point.coef)
@@ -72,6 +82,7 @@ class Certifier:
 
     def _proved(self, point: Point, coef: np.ndarray, certify: Any, moments: bool) -> float:
         """The bound for `point`, by the one that `certify` finds at `coef`, which is no worse."""
+        assert not point.rough
         limit = point
         if coef is not point.coef or (moments and point.sums.second_moment is None):
             limit = evaluate(self.loss, self.penalty, coef, moments)
@@ -84,7 +95,7 @@ class Certifier:
         if not (isinstance(loss, LocalLoss) and loss.stacked):
             yield None, point
             return
-        rows: Any = loss.scored(point.coef)
+        rows: Any = next(loss.scored(point.coef))
         arrays: Any = point.coef, point.gradient, *point.sums[1:]
         # No row's error exceeds its cross-entropy.
         for k, least in enumerate(np.einsum("...j,...j", rows.weights, np.abs(rows.errors))):

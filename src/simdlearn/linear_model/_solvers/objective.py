@@ -50,11 +50,15 @@ class Point(NamedTuple):
     value: float
     gradient: np.ndarray  # of everything but the L1 term
     sums: Evaluation
+    rough: bool = False  # if so it has float32's errors, and may guide a step but not a proof
 
 
-def evaluate(loss: LogisticLoss, penalty: Penalty, coef: np.ndarray, moments: bool) -> Point:
-    sums = loss.evaluate(coef, moments)
-    return Point(coef, sums.loss + penalty.value(coef), sums.gradient + penalty.l2 * coef, sums)
+def evaluate(
+    loss: LogisticLoss, penalty: Penalty, coef: np.ndarray, moments: bool, rough: bool = False
+) -> Point:
+    sums = loss.evaluate_roughly(coef, moments) if rough else loss.evaluate(coef, moments)
+    value, gradient = sums.loss + penalty.value(coef), sums.gradient + penalty.l2 * coef
+    return Point(coef, value, gradient, sums, rough)
 
 
 def null_intercepts(class_totals: np.ndarray) -> list[float]:

@@ -14,7 +14,7 @@ from ..._matrix.sparse.used import Columns
 from .._loss.loss import LocalLoss, LogisticLoss, Rows
 from .bound import PROMISED_GAP, with_unshifted_intercept
 from .gradient_descent import gradient_descent
-from .objective import Goal, Penalty, Solution, Status, Trace, evaluate, least_penalised
+from .objective import Goal, Penalty, Solution, Status, Trace, least_penalised
 from .proof import Prover
 from .routes import Solver, require_room
 
@@ -118,7 +118,7 @@ class Problem:
             penalty = self.penalty(float(C), float(l1_ratio))
             with np.errstate(all="ignore"):
                 rounded = self.start_from(*self.attributes(coef, dtype))
-                exact, rough = (evaluate(loss, penalty, w, False).value for w in (coef, rounded))
+                exact, rough = (loss.value(w) + penalty.value(w) for w in (coef, rounded))
             rise = RISE_MARGIN * max(rough / exact - 1 if exact else rough, 0)
             wider = (1 + gap) * (1 + rise) - 1
             if wider <= allowed or (gap > allowed and rise <= PROMISED_GAP):

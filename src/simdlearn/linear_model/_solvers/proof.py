@@ -27,6 +27,8 @@ class Offer(NamedTuple):
 
 
 class Prover:
+    point: Point  # of the last attempt: the solver's own, unless that was rough
+
     def __init__(self, loss: LogisticLoss, penalty: Penalty, allowed: float) -> None:
         self.loss, self.penalty, self.allowed = loss, penalty, allowed
         self.certifier = Certifier(loss, penalty, allowed)
@@ -45,9 +47,9 @@ class Prover:
             self._second_moment = progress.point.sums.second_moment
 
     def attempt(self, progress: Progress, at_any_price: bool) -> float:
-        """A bound, which is infinite if more steps are the cheaper way to one."""
-        point, estimate, work = progress
-        gap = np.inf
+        """A bound for `self.point`, which is infinite if more steps are the cheaper way to one."""
+        self.point, estimate, work = progress
+        point, gap = self.point, np.inf
         expected = max(
             self.certifier.untilted(own).charges().sum()
             for _, own in self.certifier.problems(point)
@@ -56,7 +58,7 @@ class Prover:
         if expected * self._looseness <= self.allowed and not (
             needs_pass and self._tilts_cheaply(point, estimate)
         ):
-            gap = self.certifier.plain_gap(point)
+            gap = self.certifier.plain_gap(self._exact_point())
             self._looseness = min(2 * gap / expected, 1e3)
         if gap <= self.allowed or not (at_any_price or work >= self._next_review):
             return gap
@@ -69,7 +71,7 @@ class Prover:
                 self.n_failures += at_any_price or expected == np.inf
                 break
             self.n_tilts += 1
-            gap = min(gap, self.certifier.tilted_gap(point, tilt))
+            gap = min(gap, self.certifier.tilted_gap(self._exact_point(), tilt))
             if gap <= self.allowed:
                 break
             self._next_review = work + cost / 4
@@ -80,6 +82,11 @@ class Prover:
                 self._more_rows *= 5
                 break
         return gap
+
+    def _exact_point(self) -> Point:
+        if self.point.rough:
+            self.point = self.certifier.exact_point(self.point)
+        return self.point
 
     def _tilts_cheaply(self, point: Point, estimate: float) -> bool:
         few = self._has_few_coefficients() and self._more_rows == 1

@@ -14,6 +14,7 @@ from .objective import (
     Solution,
     Status,
     Trace,
+    evaluate,
 )
 from .proof import Prover
 from .quasi_newton.descent import descend
@@ -38,7 +39,9 @@ def pursue(planner: Planner, penalty: Penalty, point: Point, goal: Goal, trace: 
     if status is Status.STALLED and goal.allowed < np.inf and not loss.stacked:
         pursuit.prover.by_root, pursuit.prover.n_failures = True, 0
         planner = SturdyPlanner(loss)
-        status = pursuit.follow(descend(planner, penalty, pursuit.point, goal.aim, trace), planner)
+        point = pursuit.point
+        point = evaluate(loss, penalty, point.coef, True) if point.rough else point
+        status = pursuit.follow(descend(planner, penalty, point, goal.aim, trace), planner)
     point = pursuit.point
     if trace.pending:
         trace.record(point.coef, point.value)
@@ -93,6 +96,7 @@ class _Pursuit:
     def _judge(self, progress: Progress, at_any_price: bool) -> Status | None:
         prover, n_tilts = self.prover, self.prover.n_tilts
         self.gap = prover.attempt(progress, at_any_price)
+        self.point = prover.point
         # A regular Hessian's proof shows that an optimum exists. Any other may be of an infimum.
         doubtful = self.gap > self.goal.acceptable or prover.certifier.met_dependence
         suspect = self.unpenalised and prover.n_tilts > n_tilts and doubtful

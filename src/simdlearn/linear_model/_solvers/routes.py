@@ -42,6 +42,8 @@ SAMPLE_STEPS = 8, 32
 SAMPLE_GOAL, SAMPLE_ITERATIONS = Goal(1e-3, np.inf), 15
 # In the span of the rows steps are cheap, so they aim this much closer each time a proof is wanted.
 ROW_SPACE_AIMS = 1e-2, 1e-8
+# Sums beyond this are too near the end of float32's range.
+ROUGH_RANGE = 1e30
 # The fewest arrays that a solver holds at once: the size of the coefficients, and of the scores.
 DUAL_COPIES, GENERAL_COPIES = (6, 4), (18, 1)
 
@@ -87,8 +89,6 @@ class Solver:
             self.planner = self.planner or Planner(loss, remember=self.path)
             moments = self.planner.remembered is None or penalty.l1 is not None
             point = _starting_point(loss, penalty, start, moments)
-            if moments and not np.isfinite(point.gradient.sum() + point.sums.second_moment.sum()):
-                raise NotFiniteError
             if penalty.frees_intercept(loss) and np.count_nonzero(loss.class_totals) == 1:
                 return Solution(null_model(loss), Status.ONE_CLASS, np.inf)
             return pursue(self.planner, penalty, point, goal, trace)
@@ -131,7 +131,7 @@ class Solver:
 
 
 def require_room(loss: LogisticLoss, of_coefficients: int, of_scores: int) -> None:
-    n_rows = loss.n_rows if isinstance(loss, LocalLoss) else 0
+    n_rows = loss.n_rows if isinstance(loss, LocalLoss) and not loss.has_rough_pass else 0
     require_memory(
         8 * loss.n_scores * (of_coefficients * loss.n_terms + of_scores * n_rows),
         f"Logistic regression of {len(loss.class_totals):,} classes on {loss.n_rows:,} rows of "
@@ -165,12 +165,28 @@ def _starting_point(
     null = null_model(loss)
     guess = _sample_optimum(loss, penalty) if start is None else start
     if guess is not None:
-        point = evaluate(loss, penalty, guess, moments)
+        point = _first_pass(loss, penalty, guess, moments)
         totals = loss.class_totals[loss.class_totals > 0]
         shares = totals / totals.sum() if loss.fit_intercept else 1 / len(loss.class_totals)
-        if point.value <= (1 + 1e-9) * (penalty.value(null) - (totals * np.log(shares)).sum()):
+        if point and point.value <= (1 + 1e-9) * (
+            penalty.value(null) - (totals * np.log(shares)).sum()
+        ):
             return point
-    return evaluate(loss, penalty, null, True)
+    if point := _first_pass(loss, penalty, null, True):
+        return point
+    raise NotFiniteError
+
+
+def _first_pass(
+    loss: LogisticLoss, penalty: Penalty, coef: np.ndarray, moments: bool
+) -> Point | None:
+    """Rough, unless that may overflow. None if an exact one does."""
+    for rough in (True, False) if loss.has_rough_pass else (False,):
+        point = evaluate(loss, penalty, coef, moments, rough)
+        size = abs(point.gradient.sum()) + (point.sums.second_moment.sum() if moments else 0)
+        if size < (ROUGH_RANGE if rough else np.inf):
+            return point
+    return None
 
 
 def _sample_optimum(loss: LogisticLoss, penalty: Penalty) -> np.ndarray | None:

@@ -195,7 +195,7 @@ cdef class SmallNewton:
         return gain / 2
 
     cdef double objective(self, const double* l2, const double* w, double* gradient) except? -1:
-        cdef double value = self.rows.run(w, gradient, False)
+        cdef double value = self.rows.run(w, gradient, 1, False)
         cdef Index _k, j, i = 0
         for _k in range(self.n_scores):
             for j in range(self.n_terms):

@@ -48,12 +48,15 @@ class Diagonal:
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """The inverse times each of `vectors`, of shape (any, n_scores, n_terms)."""
         if self.means is None:
-            return vectors * self.inverse
+            return self._divided(vectors)
         result = self.means * -vectors[:, :, -1:]
         result += vectors
-        result *= self.inverse
+        result = self._divided(result)
         result[:, :, -1] -= np.einsum("...j,...j", self.means, result)
         return result
+
+    def _divided(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors * self.inverse
 
 
 class Blocks:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..objective import Point
+from ..objective import ROUNDING, Point
 
 # Shares of the objective: a change that rounding in the scores may hide from its value, and one
 # that it may hide from its slope too.
 BLURRED, INVISIBLE = 1e-11, 1e-24
+ROUGHLY_BLURRED = 1e-7
 MAX_TRIALS, MAX_BLIND_TRIALS, MAX_LENGTH = 60, 4, 16
 
 
@@ -27,7 +28,10 @@ def search_line(
     Newton's steps fall short for ever. A `thorough` search also closes in on a point that it
     overshot, as where a row with a huge value makes a wall.
     """
-    blur = BLURRED * start.value
+    blur = (ROUGHLY_BLURRED if start.rough else BLURRED) * start.value
+    if thorough and start.sums.second_moment is not None:  # large scores that cancel round badly
+        sizes = np.abs(start.coef) * np.sqrt(start.sums.second_moment)
+        blur = max(blur, ROUNDING * sizes.sum())
     best, low, high, length = None, 0.0, np.inf, 1.0
     for n_trials in range(1, MAX_TRIALS + 1):
         coef = start.coef + (step if length == 1 else length * step)

@@ -10,6 +10,7 @@ from ..l1.slopes import least_slopes
 from ..objective import Penalty, Point, evaluate
 from .curvature import Blocks, Diagonal, reciprocal
 from .root_model import Rooted, RootModel, hessian_root
+from .shared_axes import Axes, Rotated, shared_axes
 from .steps import Curvature
 
 # A Hessian sampled from fewer rows a term than this is worse than its diagonal.
@@ -23,6 +24,10 @@ ALWAYS_ALLOWED_ENTRIES = 2**23
 # Nanoseconds: for each cubed term of a Cholesky factorisation, each entry around it, and the
 # Python in one step. Only their ratios to the loss's own estimates matter.
 FACTOR_COST, ENTRY_COST, STEP_COST = 0.006, 4.0, 40e3
+# Shared axes take at least this many rows a term, and may cost this many times the steps so far.
+AXES_ROWS_PER_TERM, AXES_STEPS = 12, 3
+# Nanoseconds for each cubed term of their eigenvectors.
+AXES_COST = 0.1
 # Nanoseconds to minimise an L1 model, for each squared nonzero coefficient.
 LASSO_COST = 40.0
 # A proof or a root that nothing else can replace may have this many entries (256 MB).
@@ -80,6 +85,7 @@ class Planner:
         self.remembered: tuple[np.ndarray, np.ndarray] | None = None
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
         self.first_curvature: np.ndarray | None = None  # the diagonal, over the objective
+        self.axes: Axes | None = None
         self.work = 0.0  # on this fit
         self.spent = 0.0  # likewise, but raised to afford more
         self.spent_at_build = 0.0
@@ -124,9 +130,9 @@ class Planner:
         self.spent += cost
         self.work += cost
 
-    def probe(self, penalty: Penalty, moments: bool, coef: np.ndarray) -> Point:
+    def probe(self, penalty: Penalty, moments: bool, rough: bool, coef: np.ndarray) -> Point:
         self._count(self.step_cost)
-        return evaluate(self.loss, penalty, coef, moments)
+        return evaluate(self.loss, penalty, coef, moments, rough)
 
     def count_lasso_model(self, n_nonzero: int) -> None:
         if self.plan.n_rows:
@@ -161,6 +167,7 @@ class Planner:
         self._count(self.plan.cost)
         self.spent_at_build = self.spent
         n_rows, coupled, _ = self.plan
+        rotates = self.loss.softmax and penalty.l1 is None and not penalty.vanishes()
         penalty = penalty if penalty.l1 is None else _damped(penalty, point)
         if penalty.vanishes() and not n_rows:
             # A column whose rows are all saturated would otherwise get a wild step.
@@ -168,12 +175,27 @@ class Planner:
                 self.first_curvature = point.sums.second_moment / point.value
             penalty = penalty._replace(l2=SATURATED_SHARE * point.value * self.first_curvature)
         if not n_rows:
+            axes = self._axes_for(point) if rotates else None
+            if axes:
+                return Rotated(self.loss, penalty, point, axes)
             return Diagonal(self.loss, penalty, point)
         self.remembered = None
         blocks = self.loss.hessian(point.coef, n_rows, coupled)
         if self.remember:
             self.remembered = blocks.copy(), point.sums.second_moment
         return Blocks(blocks, point.sums.second_moment, penalty, self._is_exact(self.plan))
+
+    def _axes_for(self, point: Point) -> Axes | None:
+        """Shared axes, found once steps have paid for a part of them."""
+        loss, size = self.loss, self.loss.n_terms
+        if self.axes is None and size**2 <= hessian_room(loss):
+            fixed, per_row = (cost / loss.n_scores for cost in loss.hessian_cost(False))
+            n_rows = max(AXES_ROWS_PER_TERM * size, int(AXES_STEPS * self.step_cost / per_row))
+            cost = fixed + min(n_rows, loss.n_rows) * per_row / 2 + AXES_COST * size**3
+            if cost <= AXES_STEPS * (self.spent + self.step_cost):
+                self._count(cost)
+                self.axes = shared_axes(loss, point, n_rows)
+        return self.axes
 
     def resume(self, penalty: Penalty, point: Point) -> Blocks | None:
         """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
