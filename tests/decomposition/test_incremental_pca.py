@@ -1,5 +1,6 @@
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -76,6 +77,43 @@ def test_columns_that_share_a_missing_value_code(
     X = rng.normal(size=(5000, 20)) * np.r_[3, 3, np.ones(18)]
     X[rng.random(5000) < 0.01, :2] = code
     is_pca(fed(IncrementalPCA(3), map(storage, np.split(X, n_batches))), X)
+
+
+@pytest.mark.parametrize("k", [3, 12])
+@pytest.mark.parametrize("change", ["code", "wakes", "parts", "grows", "moves"])
+def test_a_stream_that_changes_is_exact_after_every_batch(rng, is_pca, monkeypatch, change, k):
+    monkeypatch.setattr(_stream, "WAITING_ITEMS", 0)
+    X = rng.normal(size=(600, 12)) * np.linspace(1, 3, 12)
+    if change == "code":
+        X[300::7, :2] = 999999999
+    elif change == "wakes":
+        X[:300, 0] = 5
+    elif change == "parts":
+        X[:300, 0] = X[:300, 1]
+    else:
+        X[300:] = X[300:] * 1e12 if change == "grows" else X[300:] + 1e5
+    model, pooled = IncrementalPCA(k), []
+    for end in range(100, 700, 100):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X[end - 100 : end])))
+        is_pca(model, X[:end])
+        pooled.append("pool" in model._summary)
+    assert pooled[0] == (change != "parts")
+    assert pooled[-1] == (change not in ("code", "moves"))
+
+
+@pytest.mark.parametrize("dependent", [False, True])
+def test_peak_memory_is_as_the_manual_says(rng, monkeypatch, dependent):
+    monkeypatch.setattr(_stream, "WAITING_ITEMS", 0)
+    monkeypatch.setattr(_stream, "SPARE_ITEMS", 0)
+    X = rng.normal(size=(2400, 400))
+    X[:, 0] = X[:, 1] if dependent else X[:, 0]
+    tracemalloc.start()
+    try:
+        fed(IncrementalPCA(5), np.split(X, 48)).transform(X[:1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (14 if dependent else 7) * 8 * 400**2
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])

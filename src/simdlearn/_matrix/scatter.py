@@ -54,11 +54,13 @@ class Scatter(NamedTuple):
         sizes = [part.noise.max() ** 0.5 / part.scale for part in (self, other)]
         scale = common_scale(max(max(sizes) / FLOAT64_ROUNDING**0.5, np.abs(gap).max()))
         between = gap * (scale * (self.n_samples * other.n_samples / n) ** 0.5)
-        matrix, noise = np.outer(between, between), FLOAT64_ROUNDING * between**2
+        matrices, noise = [], FLOAT64_ROUNDING * between**2
         for part, size in zip((self, other), sizes, strict=True):
             factor = (scale / part.scale) ** 2 if size else 1
-            matrix += part.matrix if factor == 1 else part.matrix * factor
+            matrices.append(part.matrix if factor == 1 else part.matrix * factor)
             noise += part.noise * factor
+        matrix = matrices[0] + matrices[1]
+        gram_kernel.subtract_outer(matrix, between, -between)
         offset = self.offset + gap * (other.n_samples / n)
         return Scatter(n, self.origin, offset, scale, matrix, noise, self.rough or other.rough)
 

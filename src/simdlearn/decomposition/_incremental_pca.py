@@ -22,9 +22,9 @@ from .._core.validation import (
 from .._core.versions import Interval
 from .._matrix import NotFiniteError, as_matrix
 from ._model import LinearModel, fitted_attributes
-from ._pca import TOLERANCES
+from ._pca import SMALL_PROBLEM, TOLERANCES
 from ._solvers import stream
-from ._solvers.axes import Axes, principal_axes
+from ._solvers.axes import FULL_PRECISION, Axes, principal_axes
 
 # The entries of the largest factor that `fit` makes, in case `partial_fit` follows.
 LARGEST_KEPT_FACTOR = 2**25
@@ -42,9 +42,9 @@ RESUMED_FROM = ("n_samples_seen_", "mean_", "var_", "singular_values_", "compone
 class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
     """PCA of data that arrives in batches.
 
-    The answer is that of PCA on all the rows, whatever the batching. `partial_fit` only updates a
-    factor of the covariance matrix; the axes are solved for when they are first used. A pickle
-    holds that factor, and no row. If the attributes were set by hand or by `from_sklearn`,
+    The answer is that of PCA on all the rows, whatever the batching. `partial_fit` only updates the
+    covariance matrix, or a factor of it; the axes are solved for when they are first used. A pickle
+    holds that, and no row. If the attributes were set by hand or by `from_sklearn`,
     `partial_fit` goes on from them, and so lacks the directions that they had dropped.
 
     Parameters
@@ -125,7 +125,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         try:
             if min(n, d) * d <= LARGEST_KEPT_FACTOR:
                 summary = stream.extended(None, X)
-                axes = stream.solve(summary, k)
+                axes = _axes(summary, k)
             else:
                 summary = {"n_samples": n, **as_matrix(X).moments()._asdict()}
                 axes = principal_axes(as_matrix(X), k, TOLERANCES[np.float64])
@@ -230,7 +230,7 @@ class IncrementalPCA(LinearModel, _ScikitIncrementalPCA):
         if name not in SOLVED_ON_DEMAND or "_summary" not in self.__dict__:
             return object.__getattribute__(self, name)
         with usual_errors():
-            self._set_axes(stream.solve(self._summary, self.n_components_))
+            self._set_axes(_axes(self._summary, self.n_components_))
         return self.__dict__[name]
 
 
@@ -248,6 +248,12 @@ def _checksums(state: dict[str, Any]) -> dict[str, int]:
     """These show whether the attributes are still what the summary gave."""
     names = state.keys() & RESUMED_FROM
     return {name: crc32(np.ascontiguousarray(state[name], "<f8").data) for name in names}
+
+
+def _axes(summary: stream.Summary, k: int) -> Axes:
+    """To the accuracy that PCA has on the same rows."""
+    small = summary["n_samples"] * len(summary["mean"]) <= SMALL_PROBLEM
+    return stream.solve(summary, k, FULL_PRECISION if small else TOLERANCES[np.float64])
 
 
 def _rows_so_far(model: IncrementalPCA) -> stream.Summary | None:

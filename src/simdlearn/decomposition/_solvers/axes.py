@@ -84,6 +84,15 @@ def principal_axes(X: Matrix, n_components: Any, tolerance: float) -> Axes:
     return _solve(X, k, request, None).widened(columns)
 
 
+def axes_of_scatter(scatter: Scatter, k: int, tolerance: float) -> Axes | None:
+    """As `principal_axes`, without the rows. None if they would be needed."""
+    with serial_blas:
+        pairs = solve_gram(scatter, None, Request(k, None, tolerance, wide=False, centred=True))
+    if pairs is None:
+        return None
+    return Axes(scatter.mean, scatter.scale, pairs.values, with_signs(pairs.vectors), pairs.rest)
+
+
 def singular_axes(X: Matrix, k: int, tolerance: float) -> tuple[Axes, Axes]:
     """The k <= min(X.shape) leading axes of X as it is. Raises NotFiniteError.
 

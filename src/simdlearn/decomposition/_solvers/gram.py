@@ -62,8 +62,8 @@ def _leading(G: np.ndarray, wanted: Wanted, request: Request) -> Pairs | None:
     return Pairs(values, vectors, rest)
 
 
-def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
-    """None if the scatter is too rough, or its spectrum too steep."""
+def solve_gram(scatter: Scatter, Z: Matrix | None, request: Request) -> Pairs | None:
+    """None if the scatter is too rough, or its spectrum too steep, or a pass needs a missing Z."""
     G, noise, tolerance = scatter.matrix, scatter.noise, request.tolerance
     if request.limit == len(G) and not (request.share or request.wide or scatter.rough):
         return _all_pairs(scatter, Z)
@@ -86,10 +86,10 @@ def solve_gram(scatter: Scatter, Z: Matrix, request: Request) -> Pairs | None:
     if (ROUGH_MARGIN * doubts <= tolerance * np.minimum(pairs.values, shares @ G.diagonal())).all():
         return pairs
     wider = wider or _oversampled(G, len(shares), request)
-    return wider and _rayleigh_ritz(wider, Z, wanted, tolerance)
+    return _rayleigh_ritz(wider, Z, wanted, tolerance) if wider and Z else None
 
 
-def _all_pairs(scatter: Scatter, Z: Matrix) -> Pairs | None:
+def _all_pairs(scatter: Scatter, Z: Matrix | None) -> Pairs | None:
     """With every pair at hand none can be missed, so the spectrum may be steep or end in zeros."""
     G, noise, live = scatter.matrix, scatter.noise, scatter.noise > 0
     size, n_live = len(G), np.count_nonzero(live)
@@ -103,6 +103,8 @@ def _all_pairs(scatter: Scatter, Z: Matrix) -> Pairs | None:
         return None
     values, vectors = found
     if len(null := vectors[len(values) : n_live]):
+        if Z is None:
+            return None
         # A pass must show that every mixture of these is a zero, to the size of its own columns.
         drift = scatter.recentred().offset * scatter.scale
         left = rotated_gram(Z, null.T, -drift @ null.T)
