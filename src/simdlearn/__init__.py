@@ -7,16 +7,19 @@ from ._convert import from_sklearn, to_sklearn
 from ._core.config import show_config
 from ._matrix.dot import dot
 from ._patch import patch_sklearn, unpatch_sklearn
-from .decomposition import PCA, IncrementalPCA
+from .decomposition import PCA, IncrementalPCA, TruncatedSVD
 from .linear_model import LogisticRegression, LogisticRegressionCV
 from .manifold import TSNE
+from .neighbors import KNeighborsTransformer
 
 __all__ = [
     "PCA",
     "TSNE",
     "IncrementalPCA",
+    "KNeighborsTransformer",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "TruncatedSVD",
     "dot",
     "from_sklearn",
     "patch_sklearn",

@@ -17,13 +17,16 @@ from .linear_model import LogisticRegression, LogisticRegressionCV
 from .linear_model._multi_class import is_one_vs_rest
 from .linear_model._parameters import L1_RATIO_OF, ratio_grid, strength_grid
 from .manifold import TSNE
+from .neighbors._stored import stored_rows
 
 State = dict[str, Any]
 
 # What `set_output`, `set_fit_request` and `set_callbacks` keep.
 CONFIGURATION = {"_sklearn_output_config", "_metadata_request", "_skl_callbacks"}
 # A refit means the same without these, so nobody needs to hear that they were left behind.
-ONLY_HOW = {"solver", "n_jobs", "learning_rate", "method", "neighbors", "store_rows"}
+ONLY_HOW = {"solver", "algorithm", "n_jobs", "learning_rate", "method", "neighbors", "store_rows"}
+# What scikit-learn's KNeighborsTransformer searches with.
+SEARCH_STATE = ("_fit_X", "_fit_method", "_tree", "_n_features_out")
 # scikit-learn's solvers that refuse an L1 term.
 SMOOTH_ONLY = {"lbfgs", "newton-cg", "newton-cholesky", "sag"}
 
@@ -109,13 +112,18 @@ def _fitted_state(model: Any) -> State:
 
 
 def _state_for_simdlearn(model: Any) -> State:
-    return model.get_params(deep=False) | _fitted_state(model)
+    state = model.get_params(deep=False) | _fitted_state(model)
+    if hasattr(model, "_fit_X"):
+        state |= {"_rows": stored_rows(model._fit_X), "_n_features_out": model.n_samples_fit_}
+    return state
 
 
 def _state_for_sklearn(model: Any) -> State:
     original, params = model._original, model.get_params(deep=False)
     if prepare := PREPARE.get(type(model)):
         prepare(model, params)
+    if params.get("metric") == "tanimoto":
+        params["metric"] = "jaccard"
     kept = {name: value for name, value in params.items() if _takes(original, name, value)}
     if lost := [name for name in params.keys() - kept.keys() - ONLY_HOW if _matters(model, name)]:
         warnings.warn(
@@ -123,6 +131,8 @@ def _state_for_sklearn(model: Any) -> State:
             ", so a refit of the copy would differ.",
             stacklevel=5,
         )
+    if hasattr(model, "_fit_X"):
+        kept |= {name: getattr(model, name) for name in SEARCH_STATE}
     hidden = {name for name, value in vars(original).items() if isinstance(value, property)}
     fitted = _fitted_state(model).items()
     return kept | {"_" + name if name in hidden else name: value for name, value in fitted}

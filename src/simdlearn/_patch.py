@@ -11,7 +11,8 @@ from ._core.estimator import patched
 # The private modules that define scikit-learn's classes are left alone: its pickles name them.
 ESTIMATORS = {
     "linear_model": ("LogisticRegression", "LogisticRegressionCV"),
-    "decomposition": ("PCA", "IncrementalPCA"),
+    "decomposition": ("PCA", "IncrementalPCA", "TruncatedSVD"),
+    "neighbors": ("KNeighborsTransformer",),
     "manifold": ("TSNE",),
 }
 # Each class, and the module in which scikit-learn offers its namesake.

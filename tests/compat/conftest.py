@@ -14,6 +14,8 @@ SETTINGS = {
     "LogisticRegressionCV": {"Cs": 3, "cv": 3},
     "PCA": {"n_components": 2},
     "IncrementalPCA": {"n_components": 2},
+    "TruncatedSVD": {},
+    "KNeighborsTransformer": {"n_neighbors": 2},
     "TSNE": {"perplexity": 2},
 }
 

@@ -11,7 +11,15 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from simdlearn import PCA, TSNE, IncrementalPCA, LogisticRegression, LogisticRegressionCV
+from simdlearn import (
+    PCA,
+    TSNE,
+    IncrementalPCA,
+    KNeighborsTransformer,
+    LogisticRegression,
+    LogisticRegressionCV,
+    TruncatedSVD,
+)
 
 X, y = load_iris(return_X_y=True)
 OWN_DEFAULTS = {("TSNE", "method"): "auto"}
@@ -37,6 +45,8 @@ def base_of(estimator):
         PCA(),
         PCA(1, whiten=True),
         IncrementalPCA(),
+        TruncatedSVD(1),
+        KNeighborsTransformer(),
         TSNE(perplexity=2, store_rows=True),  # one check calls transform on a pickled model
     ]
 )
@@ -88,6 +98,7 @@ def solver_calls(model, data):
                 getattr(model, name)(*((data, y) if name in with_labels else (data,)))
         if hasattr(model, "inverse_transform"):
             model.inverse_transform(model.transform(data))
+        if hasattr(model, "get_covariance"):
             model.get_covariance(), model.get_precision()
     finally:
         sys.setprofile(earlier)

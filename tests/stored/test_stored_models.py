@@ -20,6 +20,7 @@ FOLDER = Path(__file__).parent
 def fitted_models(X, y):
     cv = {"Cs": 3, "cv": 2, "l1_ratios": (0, 1), "use_legacy_attributes": False}
     tsne = {"perplexity": 5, "store_rows": True}
+    neighbors = simdlearn.KNeighborsTransformer(metric="manhattan", algorithm="approximate")
     return {
         "LogisticRegression": simdlearn.LogisticRegression().fit(X, y),
         "LogisticRegressionCV": simdlearn.LogisticRegressionCV(**cv).fit(X, y),
@@ -30,12 +31,17 @@ def fitted_models(X, y):
         "wide IncrementalPCA": simdlearn.IncrementalPCA(2).partial_fit(X[:4]),
         "TSNE by covariance": simdlearn.TSNE(exaggeration=2, metric="mahalanobis", **tsne).fit(X),
         "TSNE without rows": simdlearn.TSNE(perplexity=5).fit(X),
+        "TruncatedSVD": simdlearn.TruncatedSVD(2).fit(X),
+        "KNeighborsTransformer": simdlearn.KNeighborsTransformer().fit(X),
+        "sparse KNeighborsTransformer": neighbors.fit(sparse.csr_array(X * (X > 1))),
     }
 
 
 def answer(model, X):
     if not getattr(model, "store_rows", True):
         return model.embedding_
+    if isinstance(model, simdlearn.KNeighborsTransformer):
+        return model.kneighbors(X)[0]
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.transform(X)
 
 

@@ -2,5 +2,6 @@
 
 from ._incremental_pca import IncrementalPCA
 from ._pca import PCA
+from ._truncated_svd import TruncatedSVD
 
-__all__ = ["PCA", "IncrementalPCA"]
+__all__ = ["PCA", "IncrementalPCA", "TruncatedSVD"]

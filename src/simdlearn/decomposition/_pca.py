@@ -166,9 +166,8 @@ class PCA(LinearModel, _ScikitPCA):
                 f"n_components={n_components} must be between {least} and "
                 f"min(n_samples, n_features)={min(n, d)} with svd_solver={self.svd_solver!r}"
             )
-        dtype = result_dtype(X)
-        tolerance = max(min(TOLERANCES[dtype], self.tol or 1), FULL_PRECISION)
-        if self.svd_solver == "full" or n * d <= SMALL_PROBLEM:
+        dtype, tolerance = dtype_and_tolerance(X, self.tol)
+        if self.svd_solver == "full":
             tolerance = FULL_PRECISION
         try:
             axes = principal_axes(as_matrix(X), n_components, tolerance)
@@ -216,6 +215,13 @@ class PCA(LinearModel, _ScikitPCA):
         float
         """
         return float(np.mean(self.score_samples(X), dtype=np.float64))
+
+
+def dtype_and_tolerance(X: Any, tol: float) -> tuple[type, float]:
+    dtype = result_dtype(X)
+    if X.shape[0] * X.shape[1] <= SMALL_PROBLEM:
+        return dtype, FULL_PRECISION
+    return dtype, max(min(TOLERANCES[dtype], tol or 1), FULL_PRECISION)
 
 
 def _log_density(X: Any, mean: np.ndarray, precision: np.ndarray) -> np.ndarray:

@@ -19,10 +19,11 @@ from .._core.storage import backend_for
 from .._core.threads import limit_threads, serial_blas
 from .._core.validation import check_matrix
 from .._core.versions import OR_UNSET, UNSET, Interval, StrOptions, installed_defaults
+from ..neighbors._stored import stored_rows
 from ._embedding.fit import fit_map
 from ._embedding.problem import Problem, Settings
 from ._embedding.start import INITIAL_SPREAD
-from ._embedding.transform import place_rows, stored_rows
+from ._embedding.transform import place_rows
 
 _DEFAULTS = installed_defaults(manifold.TSNE)
 _METRICS = {*VALID_METRICS["brute"], "matching", "tanimoto"}

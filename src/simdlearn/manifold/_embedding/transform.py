@@ -4,32 +4,15 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 
-from ..._core.validation import check_matrix
 from ...neighbors._search import PrecomputedSpace, Space, make_space
+from ...neighbors._stored import restored_rows
 from .._affinity import calibrate
 from .placement import Placer
 from .problem import Affinities, neighbor_count
 
 # Choosing a start costs the square of the neighbours, and more than these hardly move a point.
 MAX_PERPLEXITY = 30.0
-
-
-def stored_rows(X: Any) -> np.ndarray | dict[str, Any]:
-    """A copy in plain arrays, which any later SciPy can unpickle."""
-    if not sparse.issparse(X):
-        return np.array(X)
-    X = X.tocsr(copy=True)
-    return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
-
-
-def _restored_rows(rows: np.ndarray | dict[str, Any]) -> Any:
-    if isinstance(rows, np.ndarray):
-        return rows
-    parts = [rows[name] for name in ("data", "indices", "indptr")]
-    native = tuple(part.astype(part.dtype.newbyteorder("="), copy=False) for part in parts)
-    return check_matrix(sparse.csr_array(native, shape=rows["shape"]))
 
 
 class _Search:
@@ -40,7 +23,7 @@ class _Search:
         self.placer = Placer(embedding, training["dof"], training.get("exaggeration", 0))
         self.space: Space | None = None
         if training["rows"] is not None:
-            rows = _restored_rows(training["rows"])
+            rows = restored_rows(training["rows"])
             self.space = make_space(rows, training["metric"], training["metric_params"])
 
 
