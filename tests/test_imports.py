@@ -22,6 +22,7 @@ MAY_IMPORT = {
     "plot": {"decomposition", "manifold"},
 }
 ESTIMATOR_MODULES = {"_logistic", "_logistic_cv", "_pca", "_incremental_pca", "_tsne"}
+ESTIMATOR_MODULES |= {"_truncated_svd", "_transformer"}
 # Text, not a syntax tree, so that it reads Cython too.
 IMPORT = re.compile(r"^( *)(?:from (\S+) )?c?import (\([^)]*\)|.*)", re.MULTILINE)
 FILES = {

@@ -48,9 +48,8 @@ def answers(iris):
         if "transform" in found and hasattr(model, "inverse_transform"):
             found["inverse_transform"] = model.inverse_transform(found["transform"])
         found = found or {"embedding_": model.embedding_}
-        return {
-            k: v.toarray() if hasattr(v, "toarray") else np.asarray(v) for k, v in found.items()
-        }
+        # Of a neighbour graph, only the distances: tied neighbours may be chosen either way.
+        return {k: v.data if hasattr(v, "toarray") else np.asarray(v) for k, v in found.items()}
 
     return of
 

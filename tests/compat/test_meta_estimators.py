@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import config_context, decomposition, linear_model
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -87,13 +87,12 @@ def test_threadpool_limits_reach_the_team():
     assert runtime.thread_count() == earlier
 
 
-def test_a_clone_is_unfitted_and_fits_alike(estimator):
+def test_a_clone_is_unfitted_and_fits_alike(estimator, assert_alike):
     copy = clone(estimator.fit(X, y))
     assert (type(copy), copy.get_params()) == (type(estimator), estimator.get_params())
     with pytest.raises(NotFittedError):
         check_is_fitted(copy)
-    method = "transform" if hasattr(copy, "transform") else "predict_proba"
-    assert_array_equal(getattr(copy.fit(X, y), method)(X), getattr(estimator, method)(X))
+    assert_alike(copy.fit(X, y), estimator, X, tolerance=0)
 
 
 @pytest.mark.parametrize("library", [pd, pl])

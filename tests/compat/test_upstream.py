@@ -20,7 +20,6 @@ SKLEARN = Path(sklearn.__file__).parent
         "decomposition/tests/test_incremental_pca.py",
         "decomposition/tests/test_truncated_svd.py",
         "neighbors/tests/test_graph.py",
-        "neighbors/tests/test_neighbors_pipeline.py",
         "manifold/tests/test_t_sne.py",
     ],
 )

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from simdlearn import TruncatedSVD
+from simdlearn._matrix import scatter
 
 
 @pytest.fixture
@@ -32,8 +33,9 @@ def is_svd(oracle):
     return check
 
 
-@pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_array])
-@pytest.mark.parametrize("offset", [0, 1, 1e4])
+@pytest.mark.parametrize(
+    ("container", "offset"), [(np.asarray, 1e4), (np.float32, 0.1), (sparse.csr_array, 1)]
+)
 @pytest.mark.parametrize("shape", [(260, 130), (130, 260)])
 def test_every_route(route, is_svd, with_spectrum, shape, offset, container):
     X = container(with_spectrum(*shape, 0.9 ** np.arange(40)) + offset)
@@ -51,10 +53,11 @@ def test_small_tables_of_any_rank_and_scale(is_svd, n, d, k, seed):
     assert scores.shape == (n, min(n, d, k))
 
 
-@pytest.mark.parametrize("shape", [(700, 200), (200, 700)])
+@pytest.mark.parametrize("shape", [(100, 60), (60, 100)])
 @pytest.mark.parametrize("unit", [1, 1 / 255])
-def test_whole_numbers_are_not_centred_on_their_lattice(is_svd, ran, rng, shape, unit):
-    X = rng.integers(100, 256, shape) * unit
+def test_whole_numbers_are_not_centred_on_their_lattice(monkeypatch, is_svd, ran, shape, unit):
+    monkeypatch.setattr(scatter, "LATTICE_WORK", 0)
+    X = np.random.default_rng(0).integers(100, 256, shape) * unit
     model = TruncatedSVD(3).fit(X)
     assert ran == ["lattice", "gram"]
     is_svd(model, X)

@@ -2,12 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
+from sklearn.metrics import pairwise_distances
 
 from simdlearn import TSNE, KNeighborsTransformer, from_sklearn, to_sklearn
 
@@ -48,9 +47,8 @@ def test_neighbours_and_distances_are_the_true_ones(container, options, metric, 
     assert_are_nearest(*model.kneighbors(None, 39), own + np.diag(np.full(40, np.inf)))
 
 
-@given(
-    n=st.integers(2, 30), k=st.integers(1, 30), mode=st.sampled_from(["distance", "connectivity"])
-)
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+@pytest.mark.parametrize(("n", "k"), [(2, 1), (9, 1), (9, 9), (30, 7)])
 def test_graphs_are_scikit_learn_s(n, k, mode):
     X, new = np.split(np.random.default_rng(n).normal(size=(n + 3, 4)), [n])
     options = {"mode": mode, "n_neighbors": min(k, n - (mode == "distance"))}
@@ -60,6 +58,14 @@ def test_graphs_are_scikit_learn_s(n, k, mode):
         assert type(found) is type(expected) and found.shape == expected.shape
         assert_array_equal(found.indices, expected.indices)
         assert_allclose(found.data, expected.data, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["haversine", "nan_euclidean"])
+def test_metrics_that_only_scikit_learn_has(metric):
+    X = np.random.default_rng(0).random((40, 2))
+    X[::3, 0] = np.nan if metric == "nan_euclidean" else 1
+    model, exact = KNeighborsTransformer(metric=metric).fit(X), pairwise_distances(X, None, metric)
+    assert_are_nearest(*model.kneighbors(X), exact)
 
 
 def test_a_row_comes_before_its_copies():

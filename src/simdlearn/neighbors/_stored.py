@@ -19,4 +19,5 @@ def stored_rows(X: Any) -> Stored:
 def restored_rows(rows: Stored) -> Any:
     if isinstance(rows, np.ndarray):
         return rows
-    return sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), shape=rows["shape"])
+    data = rows["data"].astype(rows["data"].dtype.newbyteorder("="), copy=False)
+    return sparse.csr_array((data, rows["indices"], rows["indptr"]), shape=rows["shape"])

@@ -146,8 +146,8 @@ class KNeighborsTransformer(DropIn, _ScikitKNeighborsTransformer):
         if not (is_ours and 0 < n_others < n) or any(overrides(self, m) for m in methods):
             return self.transform(X)
         distances, labels = _ranked(self, None, n_others)
-        distances = np.column_stack([np.zeros(n), distances]) if self.mode == "distance" else None
-        return _graph(distances, np.column_stack([np.arange(n, dtype=labels.dtype), labels]), n)
+        values = np.column_stack([np.zeros(n), distances]) if self.mode == "distance" else None
+        return _graph(values, np.column_stack([np.arange(n, dtype=labels.dtype), labels]), n)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

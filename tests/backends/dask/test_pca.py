@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
-from simdlearn import PCA, IncrementalPCA
+from simdlearn import PCA, IncrementalPCA, TruncatedSVD
 
 
 def assert_is_svd(model, X, tolerance=1e-6):
@@ -47,6 +47,19 @@ def test_any_cuts(cut, edges, known, storage, k):
     assert model.n_components_ == best.n_components_
     assert_allclose(model.mean_, best.mean_)
     assert_allclose(scores.compute(), best.transform(X) / best.explained_variance_**0.5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("storage", "shape"), [(np.asarray, (90, 6)), (sparse.csr_array, (90, 6)), (np.asarray, (7, 9))]
+)
+def test_truncated_svd(cut, storage, shape):
+    X, model = correlated(*shape), TruncatedSVD(3)
+    scores = model.fit_transform(cut(storage(X), 2, 5))
+    assert_allclose(model.singular_values_, linalg.svdvals(X)[:3])
+    assert_allclose(scores.compute(), X @ model.components_.T)
+    assert_allclose(model.explained_variance_, scores.compute().var(axis=0))
+    assert_allclose(model.inverse_transform(scores).compute(), scores.compute() @ model.components_)
+    assert model.n_passes_ == 3 + (storage is not np.asarray)  # which counts the stored entries
 
 
 HARD = {

@@ -1,12 +1,15 @@
 """Distances that come from elsewhere: a matrix, a neighbour graph, or scikit-learn's metrics."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import NearestNeighbors
 
+from ..._core.runtime import thread_count
 from ..._core.validation import refuse_non_finite, require_finite
 from . import selection
 from .space import BLOCK_ENTRIES, Neighbors, Space, Units, Weigh, rescale, sample_of, unit_exponent
@@ -16,6 +19,8 @@ UNIT_ROWS = 5
 BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # These are 0 / 0 between empty rows.
 RATIO_METRICS = ("braycurtis", "dice", "sokalsneath")
+# Under these, rows of a few columns are searched in a tree and not pair by pair.
+TREE_METRICS, TREE_COLUMNS = ("chebyshev", "haversine", "minkowski"), 15
 
 
 class GivenSpace(Space):
@@ -116,7 +121,8 @@ class ForeignSpace(GivenSpace):
         self.exponent = unit_exponent(self._measure(self.rows[:: -(-self.n // UNIT_ROWS)]).ravel())
 
     def prepare(self, X: Any) -> Any:
-        require_finite(X, self.owner)
+        if self.metric != "nan_euclidean":
+            require_finite(X, self.owner)
         if sparse.issparse(X) and callable(self.metric):
             return X.tocsr()
         X = X.toarray() if sparse.issparse(X) else X  # SciPy's metrics take only dense rows
@@ -133,3 +139,17 @@ class ForeignSpace(GivenSpace):
 
     def distances(self, queries: Any) -> np.ndarray:
         return self._narrowed(self._measure(queries))
+
+    def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
+        suits_tree = self.metric in TREE_METRICS and self.rows.shape[1] <= TREE_COLUMNS
+        if not suits_tree or self.parameters.get("p", 2) < 1:
+            return super().nearest(k, X)
+        self._tree.n_jobs = thread_count()
+        distances, labels = self._tree.kneighbors(None if X is None else self.prepare(X), k)
+        return Neighbors(labels.astype(np.int32), self._narrowed(distances))
+
+    @cached_property
+    def _tree(self) -> NearestNeighbors:
+        others = dict(self.parameters)
+        power = others.pop("p", 2)
+        return NearestNeighbors(metric=self.metric, p=power, metric_params=others).fit(self.rows)
