@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.neighbors import kneighbors_graph
 from threadpoolctl import threadpool_limits
 
@@ -161,6 +161,29 @@ def test_new_rows_lie_as_fitted_rows_do(digits, options):
     # In a halo, the tenth nearest fitted row would be further away.
     ratios = np.quantile(placed[:, 9], [0.5, 0.9]) / np.quantile(fitted[:, 9], [0.5, 0.9])
     assert (ratios > 2 / 3).all() and (ratios < 1.25).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "precomputed"])
+def test_novelty_marks_a_digit_that_the_map_lacks(digits, metric):
+    X, y = digits[0] + np.random.default_rng(0).normal(0, 0.1, digits[0].shape), digits[1]
+    fitted = (y != 4) & (np.arange(len(y)) % 2 == 0)
+    measure = "euclidean" if metric == "precomputed" else metric
+    among, across = (cdist(rows, X[fitted], measure) for rows in (X[fitted], X[~fitted]))
+    train, new = (among, across) if metric == "precomputed" else (X[fitted], X[~fitted])
+    novelty = TSNE(metric=metric, callback=lambda *_: True).fit(train).novelty(new)
+    expected = (np.sort(among)[:, 1] < across.min(axis=1, keepdims=True)).mean(axis=1)
+    np.testing.assert_allclose(novelty, expected, atol=3 / len(among))
+    is_four = y[~fitted] == 4  # of the others, 5% are expected, with a standard error of 1.1%
+    assert (novelty[is_four] > 0.95).mean() > 0.9 and (novelty[~is_four] > 0.95).mean() < 0.085
+
+
+def test_spectral_start_unrolls_a_sheet(monkeypatch):
+    (X, along), starts, layout = make_swiss_roll(2000, random_state=0), [], problem.spectral_layout
+    monkeypatch.setattr(
+        problem, "spectral_layout", lambda *a: starts.append(layout(*a)) or starts[0]
+    )
+    TSNE(init="spectral", perplexity=10, callback=lambda *_: True).fit(X)
+    assert abs(np.corrcoef(starts[0][:, 0], along)[0, 1]) > 0.97
 
 
 def test_transform_follows_a_refit_and_checks_the_embedding(blobs):

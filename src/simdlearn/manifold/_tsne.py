@@ -23,7 +23,7 @@ from ..neighbors._stored import stored_rows
 from ._embedding.fit import fit_map
 from ._embedding.problem import Problem, Settings
 from ._embedding.start import INITIAL_SPREAD
-from ._embedding.transform import place_rows
+from ._embedding.transform import novelty_of_rows, place_rows
 
 _DEFAULTS = installed_defaults(manifold.TSNE)
 _METRICS = {*VALID_METRICS["brute"], "matching", "tanimoto"}
@@ -199,13 +199,7 @@ class TSNE(DropIn, manifold.TSNE):
         A training row gets its own position, or the first one's among duplicates. With
         ``metric="precomputed"``, X holds distances to the training rows.
         """
-        check_is_fitted(self, "embedding_")
-        if "rows" not in vars(self).get("_training", ()):
-            raise ValueError(
-                "transform needs the training rows, which a model from scikit-learn lacks, and "
-                "which a pickle leaves out. Set store_rows=True before pickling, if whoever gets "
-                "the pickle may see them."
-            )
+        _require_rows(self, "transform")
         if backend := backend_for(X):
             return backend.map_rows(
                 self, TSNE.transform, X, like=np.asarray(self.embedding_, np.float32)
@@ -213,6 +207,19 @@ class TSNE(DropIn, manifold.TSNE):
         X = check_matrix(X, self)
         with limit_threads(self.n_jobs), serial_blas, usual_errors():
             return place_rows(self, X)
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """How unlike the training rows each new row is, from 0 to 1, which the map cannot show.
+
+        It is the share of training rows that have a nearer neighbour among them than this row has.
+        Of rows from the same source as those, about 1 in 100 is above 0.99.
+        """
+        _require_rows(self, "novelty")
+        if backend := backend_for(X):
+            return backend.map_rows(self, TSNE.novelty, X, like=np.empty(0))
+        X = check_matrix(X, self)
+        with limit_threads(self.n_jobs), serial_blas, usual_errors():
+            return novelty_of_rows(self, X)
 
     def _fit_each(self, models: list[Self], given: Any) -> None:
         refuse_both(self, "max_iter", "n_iter")
@@ -238,6 +245,7 @@ class TSNE(DropIn, manifold.TSNE):
             model._training = {
                 "rows": rows,
                 "n_samples": X.shape[0],
+                "spacings": problem.spacings,
                 "metric": self.metric,
                 "metric_params": self.metric_params,
                 "neighbors": self.neighbors,
@@ -319,6 +327,16 @@ class TSNE(DropIn, manifold.TSNE):
         tags.transformer_tags.preserves_dtype = ["float32"]
         tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def _require_rows(model: TSNE, method: str) -> None:
+    check_is_fitted(model, "embedding_")
+    if "rows" not in vars(model).get("_training", ()):
+        raise ValueError(
+            f"{method} needs the training rows, which a model from scikit-learn lacks, and which a "
+            "pickle leaves out. Set store_rows=True before pickling, if whoever gets the pickle "
+            "may see them."
+        )
 
 
 def _has_rows(state: dict[str, Any]) -> bool:

@@ -86,6 +86,8 @@ class Problem:
                 self._found = space.nearest(k, None, weigh)
         progress.line(f"[t-SNE] Computed neighbors for {n} samples in {search.seconds:.3f}s...")
         self.order, self._units = self._found.order, space.units
+        # Each row's distance to its nearest other, ascending.
+        self.spacings = space.units.metric(np.sort(self._found.distances.min(axis=1)))
         self._start = start if isinstance(start, str) or self.order is None else start[self.order]
 
     def forces_and_start(
@@ -107,7 +109,8 @@ class Problem:
             self.progress.line(f"[t-SNE] Mean sigma: {sigma:f}")
         if isinstance(self._start, str):
             with self.progress.phase("spectral layout"):
-                return forces, spectral_layout(forces.matrix(), forces.row_sums, self.dims)
+                P, rough = forces.matrix(), self._start == "pca"
+                return forces, spectral_layout(P, forces.row_sums, self.dims, rough)
         if self._start_is_given:
             return forces, given_layout(self._start, forces.matrix(), forces.row_sums, afresh)
         return forces, self._start

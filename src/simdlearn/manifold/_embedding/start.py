@@ -21,9 +21,9 @@ FLAT_SHARE = 1e-3
 # In a finished map, a typical point is 1 or 2 from the mean of its neighbours. Much further away,
 # the weights' heavy tails leave them too little pull to gather it.
 MAX_STRETCH = 5
-# Chebyshev filtering for the spectral layout: its rounds, their degree, the eigenvalue below which
-# it damps, and the vectors that it carries beyond those wanted.
-FILTER_ROUNDS, FILTER_DEGREE, FILTER_CUT, SPARE_VECTORS = 3, 10, 0.8, 6
+# Chebyshev filtering for the spectral layout: its rounds and their degree, for a rough layout and
+# a good one; the eigenvalue below which it first damps; and its vectors beyond those wanted.
+ROUGH_FILTER, GOOD_FILTER, FIRST_CUT, SPARE_VECTORS = (3, 10), (10, 20), 0.8, 6
 
 
 def principal_layout(rows: Any, dims: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def given_layout(start: np.ndarray, P: Any, row_sums: np.ndarray, afresh: bool) 
     return _scaled(_drawn_in(centred))
 
 
-def spectral_layout(P: Any, row_sums: np.ndarray, dims: int) -> np.ndarray:
+def spectral_layout(P: Any, row_sums: np.ndarray, dims: int, rough: bool) -> np.ndarray:
     """Nearly the slowest modes of a random walk on P.
 
     A fixed amount of filtering bounds the time on graphs where an eigensolver would crawl, and
@@ -60,17 +60,20 @@ def spectral_layout(P: Any, row_sums: np.ndarray, dims: int) -> np.ndarray:
         moved = matrix.product(vectors / root) / root
         return moved - stationary * (stationary.T @ moved)
 
-    def shifted(vectors: np.ndarray) -> np.ndarray:
-        """Maps the eigenvalues from -1 to FILTER_CUT onto [-1, 1]."""
-        return (2 * walk(vectors) + (1 - FILTER_CUT) * vectors) / (1 + FILTER_CUT)
+    def shifted(vectors: np.ndarray, cut: float) -> np.ndarray:
+        """Maps the eigenvalues from -1 to `cut` onto [-1, 1]."""
+        return (2 * walk(vectors) + (1 - cut) * vectors) / (1 + cut)
 
     basis = np.random.default_rng(0).standard_normal((n, min(dims + SPARE_VECTORS, n)))
-    for _ in range(FILTER_ROUNDS):
-        earlier, basis = basis, shifted(basis)
-        for _ in range(FILTER_DEGREE - 1):
-            earlier, basis = basis, 2 * shifted(basis) - earlier
+    (rounds, degree), cut = ROUGH_FILTER if rough else GOOD_FILTER, FIRST_CUT
+    for _ in range(rounds):
+        earlier, basis = basis, shifted(basis, cut)
+        for _ in range(degree - 1):
+            earlier, basis = basis, 2 * shifted(basis, cut) - earlier
         basis = linalg.qr(basis, mode="economic")[0]
-    leading = linalg.eigh(basis.T @ walk(basis))[1][:, ::-1][:, :dims]
+        values, rotation = linalg.eigh(basis.T @ walk(basis))
+        cut = max(values[0], cut)
+    leading = rotation[:, ::-1][:, :dims]
     modes = np.zeros((n, dims))
     modes[:, : leading.shape[1]] = basis @ leading / root
     # Noise parts the points of a connected component, which the slowest modes cannot tell apart.
