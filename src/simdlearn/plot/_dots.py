@@ -56,13 +56,13 @@ class Dots(Artist):
         opacities = 1 - (1 - ink) ** np.arange(count.max() + 1, dtype=np.float32)
         colors = self.table.astype(np.float32)
         colors[:, :3] *= colors[:, 3:]
-        total = np.zeros((height * width, 4), np.float32)
+        total = np.full((height * width, 4), 1e-6, np.float32)  # white, as viewers blur it in
         for i, j in np.ndindex(fine, fine):
             counts = count[i::fine, j::fine].ravel()
             covered = np.flatnonzero(counts)
             codes = self.codes[last[i::fine, j::fine].ravel()[covered]]
             total[covered] += colors.take(codes, axis=0) * opacities[counts[covered], None]
-        total[:, :3] /= np.maximum(total[:, 3:], 1e-9)
+        total[:, :3] /= total[:, 3:]
         total[:, 3] /= fine**2
         return (255 * total + 0.5).astype(np.uint8).reshape(height, width, 4)
 
