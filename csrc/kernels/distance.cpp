@@ -1,11 +1,44 @@
 #include "kernels/distance.h"
 
-#include "simd/vector.h"
+#include "simd/shuffle.h"
 
 namespace simdlearn {
 namespace {
 
 constexpr Index L = lanes<float>;
+
+// Two bytes a lane go into 16-bit sums, which `encode` keeps from overflowing. That takes one
+// multiplication for 64 products, without the dot-product instructions that few CPUs have.
+template <int n_queries, int n_vectors>
+SIMD_INLINE void coded_tile(const float* const* queries, const float* const* rows, Index n_words,
+                            Vec<float> (&distance)[n_queries][n_vectors]) {
+    using Halves = Vec<uint16_t>;
+    auto query_word = [&](int q, Index w) {
+        int32_t word;
+        __builtin_memcpy(&word, queries[q] + w, sizeof word);
+        return Halves(broadcast(word));
+    };
+    const Index tail = n_words - code_tail;
+    Halves total[n_queries][n_vectors];
+    for (int q = 0; q < n_queries; ++q)
+        for (int v = 0; v < n_vectors; ++v) total[q][v] = query_word(q, tail);
+    for (Index w = 0; w < tail; ++w)
+#pragma GCC unroll 4
+        for (int q = 0; q < n_queries; ++q)
+#pragma GCC unroll 4
+            for (int v = 0; v < n_vectors; ++v)
+                total[q][v] += multiply_bytes(Halves(load(rows[v] + w * panel_rows)), query_word(q, w));
+#pragma GCC unroll 4
+    for (int q = 0; q < n_queries; ++q)
+#pragma GCC unroll 4
+        for (int v = 0; v < n_vectors; ++v) {
+            const Vec<int32_t> dot = multiply_pairs(Vec<int32_t>(total[q][v]), broadcast(0x10001));
+            // In this order, the bits are the same from either row to the other.
+            const Vec<float> scales = queries[q][tail + 1] * load(rows[v] + (tail + 1) * panel_rows);
+            const Vec<float> squares = queries[q][tail + 2] + load(rows[v] + (tail + 2) * panel_rows);
+            distance[q][v] = max(squares - scales * __builtin_convertvector(dot, Vec<float>), Vec<float>{});
+        }
+}
 
 // The distances from n_queries queries to n_vectors vectors of rows, all held in registers.
 template <Norm norm, int n_queries, int n_vectors>
@@ -17,7 +50,8 @@ SIMD_INLINE void tile(const float* const* queries, const float* panels, Index fi
         rows[v] = panels + (row - row % panel_rows) * n_features + row % panel_rows;
     }
     Vec<float> total[n_queries][n_vectors] = {};
-    for (Index f = 0; f < n_features; ++f)
+    if constexpr (norm == Norm::coded) coded_tile(queries, rows, n_features, total);
+    for (Index f = 0; norm != Norm::coded && f < n_features; ++f)
 #pragma GCC unroll 4
         for (int q = 0; q < n_queries; ++q)
 #pragma GCC unroll 4
@@ -54,8 +88,10 @@ void sweep(const float* const* queries, Index n_queries, const float* panels, In
 void to_panels(Norm norm, const float* const* queries, Index n_queries, const float* panels,
                Index n_panels, Index n_features, float* out, Index out_stride) {
     constexpr int widest = vector_registers / 8;
-    (norm == Norm::squared ? sweep<Norm::squared, widest> : sweep<Norm::absolute, widest>)(
-        queries, n_queries, panels, 0, n_panels * panel_rows, n_features, out, out_stride);
+    const auto body = norm == Norm::squared ? sweep<Norm::squared, widest>
+                      : norm == Norm::coded ? sweep<Norm::coded, widest>
+                                            : sweep<Norm::absolute, widest>;
+    body(queries, n_queries, panels, 0, n_panels * panel_rows, n_features, out, out_stride);
 }
 
 // |a - b| = |a| + |b| - 2 overlap: the smaller magnitude if the signs agree, and otherwise zero.
@@ -96,8 +132,7 @@ template <Norm norm>
 bool finish(const double* values, const float* const* columns, Index n_columns, double query_size,
             const double* sizes, Index n, double* overlap, float* out) {
     using V = Vec<double>;
-    // Float32 entries leave a distance ten bits where the rows differ by 2^-14 of their length.
-    constexpr double unresolved = norm == Norm::squared ? 0x1p-28 : 0x1p-14;
+    constexpr double unresolved = norm == Norm::squared ? unresolved_square : unresolved_length;
     V lowest{};
     Index c = 0;
     for (; c + 4 <= n_columns; c += 4) add_whole_columns<norm, 4>(values + c, columns + c, n, overlap);

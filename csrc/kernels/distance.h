@@ -5,10 +5,24 @@
 
 namespace simdlearn {
 
-enum class Norm : int { squared, absolute, jaccard };
+enum class Norm : int { squared, absolute, jaccard, coded };
 
 // Dense rows are stored in panels: 16 rows' first values, then their second values, and so on.
 constexpr Index panel_rows = 16;
+
+// A code is a row rounded to signed bytes, four to a 32-bit word, and then these three words.
+// `Norm::coded` estimates the squared distance between two codes, and panels hold their words as
+// they would floats, but with the bytes made unsigned by `code_flip`.
+struct CodeTail {
+    uint32_t start;  // two 16-bit sums that undo `code_flip`
+    float scale;     // of a byte, times sqrt(2)
+    float square;    // of the row's length
+};
+constexpr Index code_tail = 3;
+constexpr uint32_t code_flip = 0x80808080;
+
+// Float32 entries leave a sparse distance ten bits where the rows differ by 2^-14 of their length.
+constexpr double unresolved_length = 0x1p-14, unresolved_square = 0x1p-28;
 
 struct DistanceKernels : Dispatched<DistanceKernels> {
     // out[q * out_stride + r] for every query q and every row r of the panels. It sums differences,

@@ -79,6 +79,44 @@ SIMD_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
 #endif
 }
 
+// The products of numbers with 15 binary places, rounded to the nearest.
+SIMD_INLINE Vec<int16_t> multiply_fixed(Vec<int16_t> a, Vec<int16_t> b) {
+#if defined(__AVX512F__)
+    return Vec<int16_t>(_mm512_mulhrs_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+    return Vec<int16_t>(_mm256_mulhrs_epi16(__m256i(a), __m256i(b)));
+#elif defined(__SSE2__)
+    const auto low = Vec<uint16_t>(a) * Vec<uint16_t>(b);
+    return Vec<int16_t>(_mm_mulhi_epi16(__m128i(a), __m128i(b))) * 2 + Vec<int16_t>(((low >> 14) + 1) >> 1);
+#else
+    return Vec<int16_t>(vqrdmulhq_s16(int16x8_t(a), int16x8_t(b)));
+#endif
+}
+
+// lanes<float> 16-bit integers, as floats.
+SIMD_INLINE Vec<float> load_fixed(const int16_t* from) {
+#if defined(__AVX512F__)
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i*)from)));
+#elif defined(__AVX2__)
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)from)));
+#else
+    return __builtin_convertvector(Vec<int32_t>{from[0], from[1], from[2], from[3]}, Vec<float>);
+#endif
+}
+
+// Each lane holds two bytes, unsigned in a and signed in b; gives their dot product, which must fit
+// 16 signed bits. The lanes are unsigned so that sums of them may wrap.
+SIMD_INLINE Vec<uint16_t> multiply_bytes(Vec<uint16_t> a, Vec<uint16_t> b) {
+#if defined(__AVX512F__)
+    return Vec<uint16_t>(_mm512_maddubs_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+    return Vec<uint16_t>(_mm256_maddubs_epi16(__m256i(a), __m256i(b)));
+#else
+    auto high = [](Vec<uint16_t> v) { return Vec<uint16_t>(Vec<int16_t>(v) >> 8); };
+    return (a & 0xff) * high(b << 8) + (a >> 8) * high(b);
+#endif
+}
+
 // The lower (half = 0) or upper (half = 1) lanes of v, as doubles.
 template <int half>
 SIMD_INLINE Vec<double> widen(Vec<int32_t> v) {

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from simdlearn import TSNE
 from simdlearn.manifold._embedding import problem
 from simdlearn.manifold._forces import choice as forces
-from simdlearn.neighbors._search import cells, dense, make_space
+from simdlearn.neighbors._search import cells, coded, dense, make_space
 
 
 @pytest.fixture
@@ -45,16 +45,18 @@ def test_space(container, share, metric, space):
     [
         (2499, 5, "auto", "scan"),
         (2500, 5, "auto", "exact cells"),
-        (2500, 250, "auto", "near cells"),
+        (2500, 250, "auto", "codes"),
+        (5000, 125, "auto", "near cells"),
         (2500, 250, "exact", "exact cells"),
     ],
 )
 def test_search(calls, blobs, n, p, neighbors, route):
     searches, float64 = calls(cells.Cells, "search"), calls(dense, "cdist")
+    codes = calls(coded.CodedCells, "_finish")
     X = blobs(n)[0] @ np.random.default_rng(0).normal(size=(10, p))
     TSNE(perplexity=5, neighbors=neighbors, callback=lambda *_: True).fit(X)
     ran = ["exact cells" if reach == 1 else "near cells" for _, _, reach, *_ in searches]
-    assert (ran or ["scan"]) == [route] and not float64
+    assert (ran + ["codes"] * len(codes) or ["scan"]) == [route] and not float64
 
 
 def test_only_rows_beyond_float32_are_searched_again(calls):

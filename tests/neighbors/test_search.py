@@ -118,7 +118,7 @@ def test_ranked_gives_the_metric_nearest_first(blobs, metric):
     distances, labels = make_space(X[:70], metric).ranked(8, X[70:])
     truth = cdist(X[70:], X[:70], metric)
     np.testing.assert_array_equal(labels, truth.argsort()[:, :8])
-    np.testing.assert_allclose(distances, np.sort(truth)[:, :8], rtol=1e-5)
+    np.testing.assert_allclose(distances, np.sort(truth)[:, :8], rtol=1e-11)
 
 
 def test_near_parallel_rows():

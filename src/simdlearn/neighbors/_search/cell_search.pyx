@@ -21,6 +21,8 @@ from simdlearn.neighbors._search.selection cimport (
 
 import numpy as np
 
+from simdlearn.neighbors._search.space import even_parts
+
 cnp.import_array()
 
 cdef enum:
@@ -45,6 +47,7 @@ cdef class _Search:
     cdef const int32_t[:, ::1] visits
     cdef const int32_t[::1] query_order, homes, own_rows
     cdef const int64_t[::1] task_start
+    cdef int64_t[::1] n_measured
     cdef float reach
     cdef Index k
     cdef int32_t[:, ::1] labels
@@ -65,7 +68,7 @@ cdef class _Search:
         cdef Index room = 2 * shortlist_capacity(self.k)
         for q in range(n):
             start_shortlist(&shortlists[q], &self.shortlist_memory[seat, q * room], self.k)
-        pack_panels(&self.queries[0, 0], &self.query_order[first], n, p, packed)
+        pack_panels(self.panels.norm, &self.queries[0, 0], &self.query_order[first], n, p, packed)
 
         for step in range(n_cells):
             c = step % CENTRE_BATCH
@@ -92,6 +95,9 @@ cdef class _Search:
                 n_visitors += (shortlists[q].limit > 0) & (not gap > allowance * (
                     sqrtf(shortlists[q].limit) if squared else shortlists[q].limit
                 ))
+            self.n_measured[first] += n_visitors * (
+                self.panels.first_row[cell + 1] - self.panels.first_row[cell]
+            )
             self.visit(cell, first, shortlists, visitors, n_visitors, cell == home)
 
         for q in range(n):
@@ -137,7 +143,7 @@ cdef void search_task(void* search, Index task, int seat) noexcept nogil:
 
 
 def search(cells, queries, homes, own_rows, Index k, float reach, report=None):
-    """Return (labels, distances, query_order): row i of the results is query query_order[i]'s.
+    """Return labels, distances, the order of their queries, and the number of pairs measured.
 
     Labels count the rows in the cells' order. A query never finds its entry of `own_rows`.
     `report` is told, now and then, how many more queries are done.
@@ -147,23 +153,17 @@ def search(cells, queries, homes, own_rows, Index k, float reach, report=None):
     m, p = queries.shape
     order = np.argsort(homes, kind="stable").astype(np.int32)
     company = int(np.clip(MAX_TASK_WORK / (len(cells.order) * p), QUERY_BATCH, MAX_COMPANY))
-    # Each cell's queries are split evenly among as few tasks as hold them.
-    sizes = np.bincount(homes)
-    parts = -(-sizes // company)
-    cell = np.repeat(np.arange(len(sizes)), parts)
-    part = np.arange(len(cell)) - (np.cumsum(parts) - parts)[cell]
-    starts = (np.cumsum(sizes) - sizes)[cell] + sizes[cell] * part // parts[cell]
+    starts = even_parts(np.bincount(homes), company)
 
     job.kernels.load(active_isa())
     job.panels, job.centres = cells.panels, cells.centres
     job.centre_distances, job.visits = cells.centre_distances, cells.visits
     job.queries, job.query_order, job.homes, job.own_rows = queries, order, homes, own_rows
-    job.k, job.reach = k, reach
+    job.k, job.reach, job.n_measured = k, reach, np.zeros(m, np.int64)
     job.labels = labels = np.empty((m, k), dtype=np.int32)
     job.distances = distances = np.empty((m, k), dtype=np.float32)
     job.shortlist_memory = np.empty((n_threads, company * 2 * shortlist_capacity(k)), np.float32)
     job.query_panels = aligned_matrix(n_threads, MAX_COMPANY * p, cnp.NPY_FLOAT)
-    starts = np.append(starts, m)
     step = TASKS_PER_REPORT * n_threads if report else len(starts)
     for first in range(0, len(starts) - 1, step):
         job.task_start = part = starts[first:first + step + 1]
@@ -171,4 +171,4 @@ def search(cells, queries, homes, own_rows, Index k, float reach, report=None):
             parallel_for(search_task, <void*>job, job.task_start.shape[0] - 1, n_threads)
         if report:
             report(int(part[len(part) - 1] - part[0]))
-    return labels, distances, order
+    return labels, distances, order, np.sum(job.n_measured)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
-from ..._core.validation import require_finite
+from ..._core.validation import refuse_non_finite, require_finite
 from .cells import Cells
+from .coded import CodedCells, near_cell_count
 from .panels import Panels
+from .rowwise import coordinates, measure
 from .space import (
     BLOCK_ENTRIES,
     LARGEST_VALUE,
@@ -24,16 +26,16 @@ from .space import (
 )
 from .vectors import ANGULAR, VectorSpace
 
-# Values converted at once: the block stays in the second cache between NumPy's passes.
-CONVERSION_ENTRIES = 2**15
+# Values converted at once. More make more tasks, and take more memory.
+CONVERSION_ENTRIES = 2**21
+# Values compared at once in float64. They stay in the second cache between NumPy's passes.
+PAIR_ENTRIES = 2**15
 # With fewer rows, cells cost more to make than they save.
 MIN_ROWS_FOR_CELLS = 2500
 # An exact search costs up to n * p a row. Below this, that is a small part of the whole fit.
 MAX_EXACT_ENTRIES = 600_000
-# The search widens through these reaches until a sample's neighbours hold enough of the weight.
-REACHES = (0.1, 0.13, 0.16, 0.2, 0.24, 0.29, 0.33, 0.37, 0.41, 0.46, 0.52, 0.6, 0.75)
-WANTED_MASS = 0.99
-RECALL_SAMPLE = 400
+# Codes save arithmetic but cost more for each neighbour, so they need wide rows and enough of them.
+MIN_CODED_COLUMNS, MIN_CODED_ROWS_PER_NEIGHBOR = 128, 25
 # Neighbours within this share of a row's distance from the centre differ only in float32's last
 # few bits.
 UNRESOLVED = 2.0**-17
@@ -46,53 +48,47 @@ class DenseSpace(VectorSpace):
         super().__init__(X.shape[0], metric, owner)
         self.source = X
         self._reaches: dict[tuple, float] = {}
-        with np.errstate(all="ignore"):  # `prepare` refuses what is not finite
-            sample = self._coordinates(sample_of(X))
-            self.centre = lower_median(sample)
-            magnitudes = np.abs(sample - self.centre).max(axis=1)
-        self.exponent = unit_exponent(magnitudes)
-        self.rows = self.prepare(X)
+        self._coded: dict[int, CodedCells] = {}
+        self.centre = np.zeros(self._values(X[:1]).shape[1] + (metric in ANGULAR))
+        sample = self._convert(sample_of(X), np.float64, limit=np.inf)[0]
+        self.centre = lower_median(sample)
+        with np.errstate(over="ignore"):
+            sampled = np.abs(sample - self.centre).max(axis=1)
+        self.exponent = unit_exponent(sampled)
+        self.rows, magnitudes = self._convert(X, np.float32)
         # The sample may be one row repeated, or have missed the largest rows by far.
-        if not magnitudes.any() or max(self.rows.max(), -self.rows.min()) == LARGEST_VALUE:
-            self.exponent = unit_exponent(self._magnitudes(X))
+        if (
+            not sampled.any()
+            or rescale(magnitudes.max(keepdims=True), self.exponent) == LARGEST_VALUE
+        ):
+            self.exponent = unit_exponent(magnitudes)
             self.rows = self.prepare(X)
 
-    def _magnitudes(self, X: Any) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            parts = (self._coordinates(X[part]) - self.centre for part in self._parts(X))
-            return np.concatenate([np.abs(part).max(axis=1) for part in parts])
+    def _values(self, X: Any) -> np.ndarray:
+        X = X.toarray() if sparse.issparse(X) else X
+        return np.require(X, np.float32 if X.dtype == np.float32 else np.float64, ["C", "A"])
 
-    @staticmethod
-    def _parts(X: Any) -> list[slice]:
+    def _convert(
+        self, X: Any, dtype: type, limit: float = LARGEST_VALUE
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows whose distances under our norm rise with the metric, and their unscaled sizes."""
+        rows, magnitudes = np.empty((X.shape[0], len(self.centre)), dtype), np.empty(X.shape[0])
         step = -(-CONVERSION_ENTRIES // X.shape[1])
-        return [slice(start, start + step) for start in range(0, X.shape[0], step)]
-
-    def _coordinates(self, X: Any) -> np.ndarray:
-        """New float64 rows, whose distances under our norm rise with the metric."""
-        values = _float64(X, self.owner)
-        if self.metric not in ANGULAR:
-            return values
-        if self.metric == "correlation":
-            values = values / 2 - values[:, :1] / 2  # a constant row must come out exactly empty
-        largest = np.abs(values).max(axis=1, keepdims=True)
-        empty = largest == 0
-        values /= largest + empty
-        if self.metric == "correlation":
-            values -= values.mean(axis=1, keepdims=True)
-        values /= np.sqrt(np.square(values).sum(axis=1, keepdims=True)) + empty
-        return np.hstack([values, empty])
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            values = self._values(X[part])
+            magnitudes[part] = coordinates(
+                values, rows[part], self.centre, self.exponent, limit, self.metric
+            )
+            if np.isnan(magnitudes[part]).any():
+                refuse_non_finite(values, self.owner)
+        return rows, magnitudes
 
     def _centred(self, X: Any) -> np.ndarray:
-        values = self._coordinates(X)
-        with np.errstate(over="ignore"):
-            values -= self.centre
-        return rescale(values, self.exponent)
+        return self._convert(X, np.float64)[0]
 
     def prepare(self, X: Any) -> np.ndarray:
-        rows = np.empty((X.shape[0], len(self.centre)), dtype=np.float32)
-        for part in self._parts(X):
-            rows[part] = self._centred(X[part])
-        return rows
+        return self._convert(X, np.float32)[0]
 
     @cached_property
     def _panels(self) -> Panels:
@@ -108,31 +104,42 @@ class DenseSpace(VectorSpace):
     def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
         X = X.tocsr() if sparse.issparse(X) else X
         queries = None if X is None else self.prepare(X)
-        if self.n < MIN_ROWS_FOR_CELLS:
-            found = self.scan(k, queries)
-        else:
-            reach = 1.0
-            if weigh and self.rows.size > MAX_EXACT_ENTRIES:
-                reach = self._sufficient_reach(k, weigh)
-            found = self._cells.search(k, reach, queries, self.report)
+        found = self._search(k, queries, weigh if self.rows.size > MAX_EXACT_ENTRIES else None)
         self._resolve(found, X, self.rows if queries is None else queries)
         return found
 
-    def _sufficient_reach(self, k: int, weigh: Weigh) -> float:
-        """The first reach that finds WANTED_MASS on a sample, with two standard errors to spare."""
+    def _search(self, k: int, queries: np.ndarray | None, weigh: Weigh | None) -> Neighbors:
+        if self.n < MIN_ROWS_FOR_CELLS:
+            return self.scan(k, queries)
+        if not weigh:
+            return self._cells.search(k, 1.0, queries, self.report)
+
+        def weights(distances: np.ndarray) -> np.ndarray:
+            return weigh(distances, self.units)
+
+        is_wide = self.rows.shape[1] >= MIN_CODED_COLUMNS and self.norm == Norm.SQUARED
+        if is_wide and self.n >= MIN_CODED_ROWS_PER_NEIGHBOR * k:
+            if (n_near := near_cell_count(k)) not in self._coded:
+                self._coded = {n_near: CodedCells(self.rows, n_near)}
+            if queries is None:
+                found = self._coded[n_near].search_own(k, weights, self.report)
+            else:
+                found = self._coded[n_near].search(queries, k, weights, (k, weigh))
+            if found:
+                return found
         if (k, weigh) not in self._reaches:
-            sample = np.random.default_rng(0).choice(self.n, RECALL_SAMPLE, replace=False)
-            truth = self._cells.search_members(k, 1.0, sample)
-            weights = weigh(truth.distances, self.units)
-            offsets = np.arange(RECALL_SAMPLE)[:, None] * (self.n + 1)
-            for reach in (*REACHES, 1.0):
-                found = self._cells.search_members(k, reach, sample)
-                is_found = np.isin(truth.labels + offsets, found.labels + offsets, kind="sort")
-                held = (weights * is_found).sum(axis=1)
-                if held.mean() - 2 * held.std() / RECALL_SAMPLE**0.5 >= WANTED_MASS:
-                    break
-            self._reaches[k, weigh] = reach
-        return self._reaches[k, weigh]
+            self._reaches[k, weigh] = self._cells.sufficient_reach(k, weights)
+        return self._cells.search(k, self._reaches[k, weigh], queries, self.report)
+
+    def _in_full(self, distances: np.ndarray, labels: np.ndarray, X: Any) -> np.ndarray:
+        if self.source.dtype == np.float32:
+            return distances
+        if X is None:
+            return measure(rows := self._centred(self.source), rows, labels, self.norm)
+        used, places = np.unique(labels, return_inverse=True)
+        queries = self._centred(X.tocsr() if sparse.issparse(X) else X)
+        places = places.reshape(labels.shape).astype(np.int32)
+        return measure(queries, self._centred(self.source[used]), places, self.norm)
 
     def blocks(self, queries: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
         for part, block in super().blocks(queries):
@@ -149,7 +156,7 @@ class DenseSpace(VectorSpace):
 
     def _in_float64(self, X: Any, asked: np.ndarray, ours: np.ndarray) -> np.ndarray:
         """The distances within pairs, each of a row of X and a row of ours."""
-        out, step = np.empty(len(asked)), -(-CONVERSION_ENTRIES // X.shape[1])
+        out, step = np.empty(len(asked)), -(-PAIR_ENTRIES // X.shape[1])
         for start in range(0, len(asked), step):
             part = slice(start, start + step)
             gaps = self._centred(X[asked[part]]) - self._centred(self.source[ours[part]])
@@ -205,7 +212,7 @@ class WhitenedSpace(DenseSpace):
             self.axes = axes[kept] / singular[kept, None] * (len(values) - 1) ** 0.5
         super().__init__(X, "euclidean", owner)
 
-    def _coordinates(self, X: Any) -> np.ndarray:
+    def _values(self, X: Any) -> np.ndarray:
         values = (_float64(X, self.owner) - self.origin) / self.scales
         # Not BLAS, whose rounding of a row depends on its batch.
         return values if self.axes is None else np.einsum("ij,kj->ik", values, self.axes)

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from simdlearn._core.runtime cimport Index, Isa
 
@@ -8,8 +8,11 @@ cdef extern from "kernels/distance.h" namespace "simdlearn" nogil:
         squared
         absolute
         jaccard
+        coded
 
-    const Index panel_rows
+    const Index panel_rows, code_tail
+    const uint32_t code_flip
+    const double unresolved_square
 
     cppclass DistanceKernels:
         void load(Isa)

@@ -1,12 +1,11 @@
 """Distances from sparse queries to all sparse rows, visiting only the columns that they share."""
 
 cimport numpy as cnp
-from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport fabs, sqrt
 
 from simdlearn._core.buffers cimport aligned_matrix
-from simdlearn._core.runtime cimport Index, active_isa, ceil_div, parallel_for, thread_count
-from simdlearn.neighbors._search.distance cimport DistanceKernels, Norm, panel_rows
+from simdlearn._core.runtime cimport active_isa, ceil_div, parallel_for, thread_count
+from simdlearn.neighbors._search.distance cimport DistanceKernels, panel_rows
 
 import numpy as np
 
@@ -25,21 +24,27 @@ cdef enum:
     QUERIES_PER_TASK = 16
 
 
-cdef class _Rows:
-    """A float64 CSR matrix with sorted indices."""
+cdef class SparseRows:
+    """A float64 CSR matrix with sorted indices. Its last column counts negatively in distances."""
 
-    cdef const int64_t[::1] start
-    cdef const int32_t[::1] column
-    cdef const double[::1] values
-    cdef Index width
-
-    def __init__(self, rows):
+    def __init__(self, rows, int norm):
+        cdef Index i, e
+        cdef double value
         self.start, self.values, self.width = rows.indptr.astype(np.int64), rows.data, rows.shape[1]
         self.column = rows.indices.astype(np.int32, copy=False)
+        self.rounded = rows.data.astype(np.float32)
+        self.sizes, self.lengths = np.zeros((2, rows.shape[0]))
+        for i in range(self.sizes.shape[0]):
+            for e in range(self.start[i], self.start[i + 1]):
+                value = self.rounded[e]
+                self.lengths[i] += self.values[e] * self.values[e]
+                value = fabs(value) if <Norm>norm == Norm.absolute else value * value
+                self.sizes[i] += -value if self.column[e] == self.width - 1 else value
+            self.lengths[i] = sqrt(self.lengths[i])
 
 
-cdef double distance(_Rows a, Index i, _Rows b, Index j, Norm norm) noexcept nogil:
-    """By differences, which do not cancel as sizes and overlaps do."""
+cdef double by_differences(SparseRows a, Index i, SparseRows b, Index j, Norm norm) noexcept nogil:
+    """A distance that does not cancel, as sizes and overlaps do."""
     cdef Index e = a.start[i], f = b.start[j], left, right
     cdef double total = 0, term
     while e < a.start[i + 1] or f < b.start[j + 1]:
@@ -53,9 +58,7 @@ cdef double distance(_Rows a, Index i, _Rows b, Index j, Norm norm) noexcept nog
 
 
 cdef class InvertedIndex:
-    """Built from CSR rows and their sizes under the norm. The last column counts negatively."""
-
-    cdef _Rows exact
+    cdef SparseRows exact
     cdef DistanceKernels kernels
     cdef Norm norm
     cdef Index n, padded
@@ -65,15 +68,16 @@ cdef class InvertedIndex:
     cdef const float[:, ::1] whole
     cdef const double[::1] sizes
 
-    def __init__(self, rows, sizes, int norm):
-        self.exact, columns = _Rows(rows), with_values(rows, rows.data.astype(np.float32)).tocsc()
+    def __init__(self, rows, int norm):
+        self.exact = SparseRows(rows, norm)
+        columns = with_values(rows, np.asarray(self.exact.rounded)).tocsc()
         columns.data[columns.indptr[rows.shape[1] - 1]:] *= -1
         self.kernels.load(active_isa())
         self.norm, self.n = <Norm>norm, columns.shape[0]
         self.padded = ceil_div(self.n, panel_rows) * panel_rows
         self.column_start = columns.indptr.astype(np.int64)
         self.rows, self.entries = columns.indices.astype(np.int32, copy=False), columns.data
-        self.sizes = np.pad(sizes, (0, self.padded - self.n), constant_values=1)
+        self.sizes = np.pad(self.exact.sizes, (0, self.padded - self.n), constant_values=1)
         common = np.flatnonzero(np.diff(columns.indptr) >= COMMON_SHARE * self.n)
         slots = np.full(columns.shape[1], -1, dtype=np.int32)
         slots[common] = np.arange(len(common))
@@ -84,13 +88,12 @@ cdef class InvertedIndex:
             whole[slot, columns.indices[stored]] = columns.data[stored]
         self.whole, self.whole_slot = whole, slots
 
-    def distances(self, queries, sizes):
-        """The matrix from the rows of a CSR matrix, of the given sizes, to our rows."""
+    def distances(self, queries):
+        """The matrix from the rows of a CSR matrix to our rows."""
         cdef _Queries job = _Queries()
         cdef Index m = queries.shape[0]
         cdef int n_threads = thread_count()
-        job.index, job.sizes, job.rows = self, sizes, _Rows(queries)
-        job.values = queries.data.astype(np.float32)
+        job.index, job.rows = self, SparseRows(queries, <int>self.norm)
         job.cursor = np.asarray(self.column_start)[queries.indices]
         job.out = out = aligned_matrix(m, self.padded, cnp.NPY_FLOAT)
         job.overlap = aligned_matrix(n_threads, TILE_ROWS, cnp.NPY_DOUBLE)
@@ -105,9 +108,7 @@ cdef class InvertedIndex:
 
 cdef class _Queries:
     cdef InvertedIndex index
-    cdef _Rows rows
-    cdef const float[::1] values
-    cdef const double[::1] sizes
+    cdef SparseRows rows
     # For each of the queries' entries, how far its column has been read.
     cdef int64_t[::1] cursor
     cdef float[:, ::1] out
@@ -121,21 +122,22 @@ cdef class _Queries:
             column, at = self.rows.column[entry], self.cursor[entry]
             if self.index.whole_slot[column] >= 0:
                 common[n_common] = &self.index.whole[self.index.whole_slot[column], first]
-                self.common_values[seat, n_common] = self.values[entry]
+                self.common_values[seat, n_common] = self.rows.rounded[entry]
                 n_common += 1
             else:
                 self.cursor[entry] += self.index.kernels.add_sparse_column(
-                    self.index.norm, self.values[entry], &self.index.rows[at],
+                    self.index.norm, self.rows.rounded[entry], &self.index.rows[at],
                     &self.index.entries[at], self.index.column_start[column + 1] - at, first, end,
                     &self.overlap[seat, 0],
                 )
         if self.index.kernels.finish_sparse(
-            self.index.norm, &self.common_values[seat, 0], common, n_common, self.sizes[query],
-            &self.index.sizes[first], end - first, &self.overlap[seat, 0], &self.out[query, first],
+            self.index.norm, &self.common_values[seat, 0], common, n_common,
+            self.rows.sizes[query], &self.index.sizes[first], end - first, &self.overlap[seat, 0],
+            &self.out[query, first],
         ):
             for row in range(first, min(end, self.index.n)):
                 if self.out[query, row] < 0:
-                    self.out[query, row] = distance(
+                    self.out[query, row] = by_differences(
                         self.rows, query, self.index.exact, row, self.index.norm
                     )
 

@@ -19,5 +19,5 @@ cdef class Panels:
 
 
 cdef void pack_panels(
-    const float* rows, const int32_t* members, Index n, Index n_features, float* panels
+    Norm norm, const float* rows, const int32_t* members, Index n, Index n_features, float* panels
 ) noexcept nogil

@@ -2,19 +2,24 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from simdlearn._core.buffers cimport aligned_matrix
 from simdlearn._core.runtime cimport active_isa, ceil_div, parallel_for, thread_count
-from simdlearn.neighbors._search.distance cimport panel_rows
-from simdlearn.neighbors._search.selection cimport SelectionKernels
+from simdlearn.neighbors._search.distance cimport code_flip, code_tail, panel_rows
+from simdlearn.neighbors._search.selection cimport (
+    SelectionKernels, Shortlist, shortlist_capacity, start_shortlist
+)
 
 import numpy as np
 
 cnp.import_array()
 
 cdef enum:
-    # A task's queries stay in the first cache while the panels stream past.
-    QUERIES_PER_TASK = 32
+    # A task's queries stay in cache while the panels stream past. They are also
+    # the bits of a word.
+    QUERIES_PER_TASK = 64
     PANELS_PER_TASK = 128
 
 cdef struct Job:
@@ -23,21 +28,29 @@ cdef struct Job:
     const int32_t* order
     Index n_queries, n_panels
     float* out
-    int32_t* nearest
 
 
 cdef void pack_panels(
-    const float* rows, const int32_t* members, Index n, Index n_features, float* panels
+    Norm norm, const float* rows, const int32_t* members, Index n, Index n_features, float* panels
 ) noexcept nogil:
-    """Transpose the member rows into panels, and fill up the last with infinitely distant rows."""
-    cdef Index i, f
+    """Transpose the member rows, or else the first n, and fill up with infinitely distant rows."""
+    cdef Index i, f, n_flipped = n_features - code_tail if norm == Norm.coded else 0
+    cdef uint32_t word
     cdef float* to
     cdef const float* row
     for i in range(ceil_div(n, panel_rows) * panel_rows):
         to = panels + (i - i % panel_rows) * n_features + i % panel_rows
-        row = rows + members[min(i, n - 1)] * n_features
-        for f in range(n_features):
-            to[f * panel_rows] = row[f] if i < n else INFINITY
+        if i >= n:
+            for f in range(n_features):
+                to[f * panel_rows] = INFINITY if f == n_features - 1 else 0
+            continue
+        row = rows + (members[i] if members else i) * n_features
+        for f in range(n_flipped):
+            memcpy(&word, row + f, 4)
+            word ^= code_flip
+            memcpy(to + f * panel_rows, &word, 4)
+        for f in range(n_flipped, n_features):
+            to[f * panel_rows] = row[f]
 
 
 cdef class Panels:
@@ -59,7 +72,7 @@ cdef class Panels:
         self.values = aligned_matrix(
             self.first_panel[n_cells], panel_rows * self.n_features, cnp.NPY_FLOAT
         ).ravel()
-        cdef Job job = Job(<void*>self, &rows[0, 0], &members[0], 0, 0, NULL, NULL)
+        cdef Job job = Job(<void*>self, &rows[0, 0], &members[0], 0, 0, NULL)
         with nogil:
             parallel_for(pack_task, &job, n_cells, n_threads)
 
@@ -78,32 +91,34 @@ cdef class Panels:
         cdef int n_threads = thread_count()
         out = aligned_matrix(m, n_panels * panel_rows, cnp.NPY_FLOAT)
         cdef float[::1] view = out.ravel()
-        cdef Job job = Job(<void*>self, &queries[0, 0], NULL, m, n_panels, &view[0], NULL)
+        cdef Job job = Job(<void*>self, &queries[0, 0], NULL, m, n_panels, &view[0])
         cdef Index n_tasks = ceil_div(m, QUERIES_PER_TASK) * ceil_div(n_panels, PANELS_PER_TASK)
         with nogil:
             parallel_for(distances_task, &job, n_tasks, n_threads)
         return out[:, :self.first_row[1]]
 
-    def nearest(self, const float[:, ::1] queries):
-        """Each query's nearest among the rows of a single cell."""
-        cdef Index m = queries.shape[0], n_panels = self.first_panel[1]
-        cdef int n_threads = thread_count()
-        cdef float[::1] scratch = aligned_matrix(
-            n_threads * QUERIES_PER_TASK, n_panels * panel_rows, cnp.NPY_FLOAT
-        ).ravel()
-        nearest = np.empty(m, dtype=np.int32)
-        cdef int32_t[::1] view = nearest
-        cdef Job job = Job(<void*>self, &queries[0, 0], NULL, m, n_panels, &scratch[0], &view[0])
-        with nogil:
-            parallel_for(nearest_task, &job, ceil_div(m, QUERIES_PER_TASK), n_threads)
-        return nearest
+    def nearest(self, queries, Index k=1):
+        """Each query's k nearest among the rows of a single cell, with the very nearest first."""
+        cdef _Choice job = _Choice()
+        job.labels = labels = np.empty((len(queries), min(k, self.first_row[1])), dtype=np.int32)
+        job.run(self, queries, labels.shape[1])
+        return labels
+
+    def below(self, queries, cuts):
+        """Bit b of word [i, row] says whether query 64 i + b is nearer to the row than its cut."""
+        cdef _Choice job = _Choice()
+        job.cuts, job.is_cut = cuts, True
+        job.words = words = np.zeros((ceil_div(len(queries), 64), self.first_row[1]), np.uint64)
+        job.run(self, queries, self.first_row[1])
+        return words
 
 
 cdef void pack_task(void* context, Index cell, int seat) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Index first = (<Panels>job.panels).first_row[cell], p = (<Panels>job.panels).n_features
     pack_panels(
-        job.rows, job.order + first, (<Panels>job.panels).first_row[cell + 1] - first, p,
+        (<Panels>job.panels).norm, job.rows, job.order + first,
+        (<Panels>job.panels).first_row[cell + 1] - first, p,
         &(<Panels>job.panels).values[(<Panels>job.panels).first_panel[cell] * panel_rows * p],
     )
 
@@ -130,11 +145,49 @@ cdef void distances_task(void* context, Index task, int seat) noexcept nogil:
     )
 
 
-cdef void nearest_task(void* context, Index task, int seat) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef Index q, width = job.n_panels * panel_rows, first = task * QUERIES_PER_TASK
-    cdef float* block = job.out + seat * QUERIES_PER_TASK * width
+cdef class _Choice:
+    cdef Job job
     cdef SelectionKernels kernels
-    kernels.load(active_isa())
-    for q in range(measure_run(job, first, 0, job.n_panels, block)):
-        job.nearest[first + q] = <int32_t>kernels.nearest(block + q * width, width)
+    cdef Index k
+    cdef bint is_cut
+    cdef const float[::1] cuts
+    cdef uint64_t[:, ::1] words
+    cdef int32_t[:, ::1] labels
+    cdef float[:, ::1] blocks, shortlists
+
+    cdef run(self, Panels panels, const float[:, ::1] queries, Index k):
+        cdef Index m = queries.shape[0], n_panels = panels.first_panel[1]
+        cdef int n_threads = thread_count()
+        self.job, self.k = Job(<void*>panels, &queries[0, 0], NULL, m, n_panels, NULL), k
+        self.kernels.load(active_isa())
+        room = QUERIES_PER_TASK * n_panels * panel_rows
+        self.blocks = aligned_matrix(n_threads, room, cnp.NPY_FLOAT)
+        self.shortlists = np.empty((n_threads, 2 * shortlist_capacity(k)), np.float32)
+        with nogil:
+            parallel_for(choice_task, <void*>self, ceil_div(m, QUERIES_PER_TASK), n_threads)
+
+    cdef void choose(self, Index task, int seat) noexcept nogil:
+        cdef Index q, j, first = task * QUERIES_PER_TASK, width = self.job.n_panels * panel_rows
+        cdef Shortlist best
+        cdef const float* row
+        for q in range(measure_run(&self.job, first, 0, self.job.n_panels, &self.blocks[seat, 0])):
+            row = &self.blocks[seat, q * width]
+            if self.k == 1 and not self.is_cut:
+                self.labels[first + q, 0] = self.kernels.nearest(row, width)
+                continue
+            start_shortlist(&best, &self.shortlists[seat, 0], self.k)
+            if self.is_cut:
+                best.limit = self.cuts[first + q]
+            self.kernels.offer(best, row, width, 0)
+            if self.is_cut:
+                for j in range(best.count):
+                    self.words[task, best.label[j]] |= <uint64_t>1 << q
+            else:
+                self.kernels.trim(best)
+                memcpy(&self.labels[first + q, 0], best.label, 4 * self.k)
+                j = self.kernels.nearest(best.distance, self.k)
+                self.labels[first + q, j], self.labels[first + q, 0] = best.label[0], best.label[j]
+
+
+cdef void choice_task(void* choice, Index task, int seat) noexcept nogil:
+    (<_Choice>choice).choose(task, seat)

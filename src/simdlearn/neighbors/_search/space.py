@@ -20,6 +20,9 @@ SAMPLE_ROWS = 255
 TOP_EXPONENT, TYPICAL_EXPONENT = 25, -20
 LARGEST_VALUE = 2.0**50
 
+# Told how many more of a space's own rows have found their neighbours.
+Report = Callable[[int], None] | None
+
 
 class Norm(IntEnum):
     """As in kernels/distance.h."""
@@ -27,6 +30,7 @@ class Norm(IntEnum):
     SQUARED = 0
     ABSOLUTE = 1
     JACCARD = 2
+    CODED = 3
 
 
 class Neighbors(NamedTuple):
@@ -40,8 +44,11 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
     order: np.ndarray | None = None
 
-    def closest(self, k: int) -> "Neighbors":
-        """A copy with at most k neighbours a row."""
+    def closest(self, k: int, without: np.ndarray | None = None) -> "Neighbors":
+        """A copy with at most k neighbours a row, and without one given label in each."""
+        if without is not None:
+            others = np.where(self.labels == without[:, None], np.inf, self.distances)
+            return self._replace(distances=others).closest(k)
         shape = (len(self.labels), min(k, self.labels.shape[1]))
         places, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
         selection.select(self.distances, places, distances)
@@ -114,8 +121,7 @@ class Space(ABC):
     rows: Any
     # Whether the rows are coordinates, on which PCA means something.
     has_coordinates = True
-    # Told how many more of our own rows have found their neighbours.
-    report: Callable[[int], None] | None = None
+    report: Report = None
 
     @abstractmethod
     def prepare(self, X: Any) -> Any:
@@ -139,7 +145,7 @@ class Space(ABC):
             if queries is None:
                 np.fill_diagonal(block[:, part], np.inf)
             yield part, block
-            if self.report:
+            if self.report and queries is None:
                 self.report(len(block))
 
     def nearest(self, k: int, X: Any = None, weigh: Weigh | None = None) -> Neighbors:
@@ -154,9 +160,17 @@ class Space(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """`nearest` as the metric's float64 distances and row numbers, nearest first."""
         labels, distances, _ = self.nearest(k, X, weigh).in_row_order()
-        ranks = np.lexsort((labels, distances))
+        distances = self._in_full(distances, labels, X)
+        ranks = np.argsort(distances)
         labels, distances = (np.take_along_axis(a, ranks, axis=1) for a in (labels, distances))
+        tied = (distances[:, 1:] == distances[:, :-1]).any(axis=1)
+        ranks = np.lexsort((labels[tied], distances[tied]))
+        labels[tied] = np.take_along_axis(labels[tied], ranks, axis=1)
         return self.units.metric(distances), labels
+
+    def _in_full(self, distances: np.ndarray, labels: np.ndarray, X: Any) -> np.ndarray:
+        """Neighbours' distances, with what digits the space can add to them."""
+        return distances
 
     def scan(self, k: int, queries: Any = None) -> Neighbors:
         shape = (self.n if queries is None else queries.shape[0], k)
@@ -164,6 +178,14 @@ class Space(ABC):
         for part, block in Space.blocks(self, queries):  # as they come: `nearest` refines them
             selection.select(block, found.labels[part], found.distances[part])
         return found
+
+
+def even_parts(sizes: np.ndarray, most: int) -> np.ndarray:
+    """The bounds that cut each of some consecutive runs evenly, into the fewest parts of `most`."""
+    parts = -(-sizes // most)
+    run = np.repeat(np.arange(len(sizes)), parts)
+    part = np.arange(len(run)) - (np.cumsum(parts) - parts)[run]
+    return np.append((np.cumsum(sizes) - sizes)[run] + sizes[run] * part // parts[run], sizes.sum())
 
 
 def sample_of(X: Any) -> Any:
