@@ -75,16 +75,19 @@ def method_race(method: str, shape: tuple[int, int, int], kind: str) -> Race:
     )
 
 
-def summary_race(shape: tuple[int, int, int], kind: str) -> Race:
+def summary_race(shape: tuple[int, int, int], kind: str, cov_type: str = "nonrobust") -> Race:
     X, y = data(shape, kind)
+    groups = np.arange(len(y)) % 50 if cov_type == "cluster" else None
+    more = {} if groups is None else {"cov_kwds": {"groups": groups}}
 
     def statsmodels() -> np.ndarray:
         api = import_module("statsmodels.api")
         model = (api.Logit if shape[2] == 2 else api.MNLogit)(y, api.add_constant(np.asarray(X)))
-        return model.fit(disp=False).bse
+        return model.fit(disp=False, cov_type=cov_type, **more).bse
 
     def ours() -> np.ndarray:
-        return simdlearn.LogisticRegression(C=np.inf).fit(X, y).summary(X, y).std_err
+        model = simdlearn.LogisticRegression(C=np.inf).fit(X, y)
+        return model.summary(X, y, cov_type=cov_type, groups=groups).std_err
 
     return Race({"statsmodels": statsmodels, OURS: ours}, lambda e: {"mean error": np.mean(e)})
 
@@ -144,3 +147,6 @@ for shape in [(301, 7, 3), (50_000, 31, 2)]:
     SWEEP[named("GridSearchCV", shape)] = partial(search_race, shape)
     for kind in ("float64", "pandas"):
         SWEEP[named("summary", shape, kind)] = partial(summary_race, shape, kind)
+        for cov_type in "HC0", "cluster":
+            name = named("summary", shape, kind) + f", {cov_type}"
+            SWEEP[name] = partial(summary_race, shape, kind, cov_type)

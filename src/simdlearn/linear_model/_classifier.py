@@ -11,8 +11,8 @@ from .._core.fitting import usual_errors
 from .._core.storage import row_by_row
 from .._core.versions import UNSET, Callbacks
 from ._answers import answer, from_scores
-from ._inference.errors import summarise
-from ._inference.summary import Summary
+from ._inference.summarise import Options, summarise
+from ._inference.table import Summary
 from ._labelled import labelled_problem
 from ._loss.prediction import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES
 from ._multi_class import REMOVED, is_one_vs_rest, needs_splitting
@@ -23,6 +23,7 @@ class LogisticClassifier(DropIn, Callbacks):
     coef_: Any
     intercept_: np.ndarray
     solver: str
+    class_weight: Any
 
     def _strength(self) -> tuple[float, float]:
         """The C and l1_ratio that apply."""
@@ -108,7 +109,19 @@ class LogisticClassifier(DropIn, Callbacks):
             return np.log(self.predict_proba(X))
         return _by_decision(self, X, LOG_PROBABILITIES)
 
-    def summary(self, X: Any, y: Any, sample_weight: Any = None) -> Summary:
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        cov_type: str | None = None,
+        groups: Any = None,
+        weight_type: str = "counts",
+        level: float = 0.95,
+        reference: Any = None,
+        marginal_effects: bool = False,
+    ) -> Summary:
         """Standard errors, tests and intervals for the coefficients.
 
         Separation and dependent columns give a warning that names the columns. A model with an
@@ -120,12 +133,25 @@ class LogisticClassifier(DropIn, Callbacks):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             The data that the model was fitted to.
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster"}, optional
+            By default "cluster" if there are groups, "HC0" under class or sampling weights, and
+            otherwise "nonrobust". "HC0" makes no small-sample correction, with groups too.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters, within which rows need not be independent.
+        weight_type : {"counts", "sampling"}, default="counts"
+            Whether a sample weight is a number of rows, or the inverse of a chance of selection.
+        level : float, default=0.95
+            The confidence of the intervals.
+        reference : label, optional
+            The class that the others are compared with. By default, the first.
+        marginal_effects : bool, default=False
+            Whether to add the table of average marginal effects.
 
         Returns
         -------
         Summary
             A printable table with `names`, `coef`, `std_err`, `z`, `p_value`, `conf_int`,
-            `odds_ratio` and `to_frame()`.
+            `odds_ratio`, `cov` and `to_frame()`, and figures of the whole fit.
         """
         check_is_fitted(self, "coef_")
         C, l1_ratio = self._strength()
@@ -142,13 +168,23 @@ class LogisticClassifier(DropIn, Callbacks):
                 "summary describes the usual logistic or softmax model, and not one that "
                 "multi_class or liblinear has changed. Refit with their defaults."
             )
+        options = Options(
+            cov_type=cov_type,
+            groups=groups,
+            weight_type=weight_type,
+            level=level,
+            reference=reference,
+            marginal_effects=marginal_effects,
+            has_sample_weight=sample_weight is not None,
+            has_class_weight=self.class_weight is not None,
+        )
         problem = labelled_problem(self, X, y, sample_weight, reset=False)
         if problem.classes.tolist() != self.classes_.tolist():
             raise ValueError(
                 f"y has the classes {problem.classes}, but the model was fitted to {self.classes_}."
             )
         with usual_errors():
-            return summarise(self, problem, C, sample_weight is not None)
+            return summarise(self, problem, C, options)
 
     def __sklearn_tags__(self) -> Any:
         # Past scikit-learn's logistic classes, which read only their own release's parameters.

@@ -1,6 +1,7 @@
 """The problem that a user's X, y and weights pose, wherever X is stored."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,10 @@ class LabelledProblem(Problem, ABC):
     def reweighted(self, rows: Rows) -> Problem:
         """The same X under the table's labels and other weights, for a path of penalties."""
 
+    @abstractmethod
+    def reduce_beside(self, vector: Any, of_block: Callable, combine: Callable) -> Any:
+        """Combine `of_block(loss, part)` for each block's `LocalLoss` and its part of `vector`."""
+
 
 class LocalProblem(LabelledProblem):
     def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> None:
@@ -61,6 +66,9 @@ class LocalProblem(LabelledProblem):
     def reweighted(self, rows: Rows) -> Problem:
         loss = local_loss(self.settings, self._narrow, rows)
         return Problem(self.settings, self.X, loss, path=True, columns=self.columns)
+
+    def reduce_beside(self, vector: Any, of_block: Callable, combine: Callable) -> Any:
+        return of_block(self.loss, np.asarray(vector) if backend_for(vector) else vector)
 
 
 def labelled_problem(

@@ -54,7 +54,7 @@ def as_vector(y: Any, estimator_name: str) -> np.ndarray:
     return vector if vector.ndim == 1 else column_or_1d(y, warn=True)
 
 
-def refuse_missing(y: Any) -> None:
+def refuse_missing(y: Any, name: str = "y") -> None:
     """Of labels as they were given, in any container and of any dtype."""
     values = np.asarray(y)
     if values.dtype.kind in "fmM":
@@ -64,7 +64,9 @@ def refuse_missing(y: Any) -> None:
     else:
         missing = False
     if missing and values.ndim:
-        raise ValueError("Input y contains NaN or another missing label. Drop or label those rows.")
+        raise ValueError(
+            f"Input {name} contains NaN or another missing label. Drop or label those rows."
+        )
 
 
 def _is_missing(label: Any) -> bool:

@@ -76,11 +76,11 @@ def loss_curve(model: Any, *, ax: Axes | None = None, label: str | None = None) 
 
 
 def coefficients(summary: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each coefficient with its 95% interval. It is filled if that leaves out zero.
+    """Draw each coefficient with its interval. It is filled if that leaves out zero.
 
     Parameters
     ----------
-    summary : what `LogisticRegression.summary` returned
+    summary : what `LogisticRegression.summary` returned, or its `marginal_effects`
     ax : Axes, optional
 
     Returns
@@ -94,7 +94,9 @@ def coefficients(summary: Any, *, ax: Axes | None = None) -> Axes:
     faces = np.where((low > 0) | (high < 0), BLUE, "white")
     ax.scatter(summary.coef, rows, s=22, facecolors=faces, edgecolors=BLUE, zorder=3)
     ax.set_yticks(rows, summary.names, parse_math=False)
-    ax.set(xlabel="coefficient, with its 95% interval", ylim=(len(rows) - 0.4, -0.6))
+    ax.set(ylim=(len(rows) - 0.4, -0.6))
+    quantity = "coefficient" if hasattr(summary, "odds_ratio") else "marginal effect"
+    ax.set_xlabel(f"{quantity}, with its {100 * summary.level:g}% interval")
     return ax
 
 

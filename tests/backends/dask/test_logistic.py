@@ -280,5 +280,12 @@ def test_summary_stays_on_the_blocks(labelled, cut, monkeypatch, n_classes, clas
     found, expected = model.summary(cut(X, 170), cut(y, 90), counts), model.summary(X, y, counts)
     np.testing.assert_allclose(found.std_err, expected.std_err)
     assert (found.title, found.notes) == (expected.title, expected.notes)
+    options = {"cov_type": "HC1", "marginal_effects": class_weight is None}
+    groups = (np.arange(600) % 47).astype(str)
+    for lazy, plain in (None, None), (cut(groups, 333), groups), (groups.tolist(), groups):
+        found = model.summary(cut(X, 170), y, counts, groups=lazy, **options)
+        expected = model.summary(X, y, counts, groups=plain, **options)
+        np.testing.assert_allclose(found.cov, expected.cov)
+        assert str(found.marginal_effects) == str(expected.marginal_effects)
     with pytest.raises(ValueError, match="fitted to"):
         model.summary(cut(X, 170), y + 1)

@@ -1,5 +1,6 @@
 """The logistic problem on a Dask collection: labels, weights and a start, from one pass."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple
@@ -85,6 +86,16 @@ class BlockProblem(LabelledProblem):
             labeller=partial(_label_marked, self.classes), class_factors=np.ones(len(self.classes))
         )
         return Problem(self.settings, blocks, BlockLoss(blocks, survey, recipe), path=True)
+
+    def reduce_beside(self, vector: Any, of_block: Callable, combine: Callable) -> Any:
+        blocks = RowBlocks(
+            self.X.X, *self.X.companions, vector if is_dask_collection(vector) else _plain(vector)
+        )
+        return blocks.reduce(partial(_beside, self.recipe, of_block), combine)
+
+
+def _beside(recipe: Recipe, of_block: Callable, *block: Any) -> Any:
+    return of_block(recipe.loss(*block[:-1]), block[-1])
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -18,7 +18,7 @@ from .l1.active_set import minimise_dense_model
 from .objective import ROUNDING, Penalty, Point, evaluate
 from .quasi_newton.curvature import Blocks
 from .quasi_newton.root_model import RootModel, hessian_root, pivots
-from .separation import is_separated, redundant_coefficients
+from .separation import redundant_directions, separating_directions
 
 # A row may be running off to infinity if its error is within this many times the gap.
 SATURATED = 30
@@ -69,7 +69,8 @@ class Certifier:
 
     def finds_separation(self, point: Point, estimate: float) -> bool:
         coef = self._without_absent_classes(point.coef)
-        return is_separated(self.loss, coef, SATURATED * max(estimate, 1e-13) * point.value)
+        least = SATURATED * max(estimate, 1e-13) * point.value
+        return separating_directions(self.loss, coef, least) is not None
 
     def _without_absent_classes(self, coef: np.ndarray) -> np.ndarray:
         """A class without weight has its best intercept at minus infinity."""
@@ -150,7 +151,7 @@ class Certifier:
             if self.met_dependence and self.penalty.vanishes() and not tilt.omits_features:
                 # Holding a redundant coefficient where it is leaves the minimum as it was.
                 if self._redundant is None:
-                    places = redundant_coefficients(loss, coef)
+                    places = redundant_directions(loss, coef).places
                     underflows = (B.diagonal() == 0) & (own[1].ravel() != 0)
                     self._redundant = places[~underflows[places]]
                 B, gradient = B.copy(), own[1].copy()

@@ -30,6 +30,14 @@ LIKELY = 1e-3
 MAX_DIRECTIONS = 100
 
 
+class Free(NamedTuple):
+    """Directions in which the coefficients may move."""
+
+    places: np.ndarray  # in `coef.ravel()`: the one that each direction alone moves
+    directions: np.ndarray  # as columns
+    blur: np.ndarray  # a bound on each entry's error; zero for a place in no held margin
+
+
 class _Margins(NamedTuple):
     """Which margins count, and which of those hold the coefficients. The others are loose."""
 
@@ -46,21 +54,21 @@ class _Margins(NamedTuple):
         return counts & held, counts & ~held
 
 
-def redundant_coefficients(loss: LogisticLoss, coef: np.ndarray) -> np.ndarray:
-    """Places in `coef.ravel()` whose effect on the margins the others can have too."""
-    return _free_directions(loss, coef, _Margins(loss.class_totals > 0, -1))[0]
+def redundant_directions(loss: LogisticLoss, coef: np.ndarray) -> Free:
+    """Those that change no margin."""
+    return _free_directions(loss, coef, _Margins(loss.class_totals > 0, -1))
 
 
-def is_separated(loss: LogisticLoss, coef: np.ndarray, least: float) -> bool:
-    """Whether the margins whose weighted error is below `least` can rise, and the others stay."""
+def separating_directions(loss: LogisticLoss, coef: np.ndarray, least: float) -> Free | None:
+    """Those that change only margins whose weighted error is below `least`, if these can rise."""
     kinds = _Margins(loss.class_totals > 0, least)
-    places, directions, blur = _free_directions(loss, coef, kinds)
+    places, directions, blur = free = _free_directions(loss, coef, kinds)
     if not len(places):
-        return False
+        return None
     counts = loss.reduce(coef, partial(_loose_counts, kinds, directions, blur), add)
     telling = np.flatnonzero(counts)
     if not len(telling):
-        return False
+        return None
     # The fit has most likely run along a separating direction already.
     own = coef.ravel()[places[telling]] / directions[places[telling], telling]
     mixtures = np.column_stack([own, np.eye(len(telling), min(len(telling), MAX_DIRECTIONS))])
@@ -69,12 +77,11 @@ def is_separated(loss: LogisticLoss, coef: np.ndarray, least: float) -> bool:
     margins *= reciprocal(np.abs(margins).max(axis=0, initial=0))
     margins /= np.abs(margins).max(axis=1, keepdims=True)
     found = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
-    return found.success and -found.fun > 1e-4
+    return free if found.success and -found.fun > 1e-4 else None
 
 
-def _free_directions(loss: LogisticLoss, coef: np.ndarray, kinds: _Margins) -> tuple[Any, ...]:
-    """Directions that change no held margin: the place that each alone of them moves, their
-    columns, and a bound on the error of each entry.
+def _free_directions(loss: LogisticLoss, coef: np.ndarray, kinds: _Margins) -> Free:
+    """Directions that change no held margin.
 
     The Gram matrix names suspects. Only the rows can tell them from narrow valleys.
     """
@@ -93,7 +100,7 @@ def _free_directions(loss: LogisticLoss, coef: np.ndarray, kinds: _Margins) -> t
         depths = loss.reduce(coef, partial(_held_squares, kinds, unit * scale[:, None]), add)
         suspects, unit = suspects[depths <= rounding**2], unit[:, depths <= rounding**2]
     blur = np.outer(scale * (lengths > 0), ENTRY_ERROR * np.abs(unit).sum(axis=0))
-    return suspects, unit * scale[:, None], blur
+    return Free(suspects, unit * scale[:, None], blur)
 
 
 def _held_gram(kinds: _Margins, rows: ScoredRows) -> np.ndarray:
