@@ -31,6 +31,9 @@ using Interrupted = int (*)();
 // The most threads that loops started by this thread may use; zero for no cap of its own.
 inline thread_local int thread_cap = 0;
 
+// Each worker calls this once, before its next task.
+inline std::atomic<void (*)()> worker_setup{nullptr};
+
 class Team {
 public:
     // Runs task(context, i, seat) for every i below n_tasks, in no set order. Seats are below
@@ -188,11 +191,12 @@ private:
 
     void work(int seat) {
         std::atomic<State>& state = seats[seat].state;
-        for (;;) {
+        for (void (*done)() = nullptr;;) {
             // A withdrawn invitation also ends the sleep: more loops are likely to follow.
             seats[seat].await([&] { return state.load() == invited; });
             State expected = invited;
             if (!state.compare_exchange_strong(expected, working)) continue;
+            if (const auto setup = worker_setup.load(); setup != done) (done = setup)();
             run_tasks(seat, [] { return true; });
             state.store(idle);
             seats[0].wake();

@@ -18,7 +18,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from simdlearn import PCA, TSNE, IncrementalPCA, LogisticRegression, LogisticRegressionCV
-from simdlearn._core.runtime import thread_count
+from simdlearn._core.runtime import set_isa, thread_count
 from simdlearn._core.threads import blas_libraries, serial_blas
 
 unix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or interval timers")
@@ -80,6 +80,21 @@ def test_overlapping_fits_each_have_a_serial_blas_and_restore_it(first_in, first
         threads[not first_out](serial_blas.__exit__, None, None, None)
         assert set().union(*inside) <= {1}
         assert [on(blas_threads) for on in threads] == earlier
+
+
+def multiply_on_the_team():
+    set_isa("baseline")  # whose large products call BLAS from each worker
+    X = data(4000, 600)[0]
+    with threadpool_limits({"simdlearn": 2}):
+        PCA(2).fit(X[:2000, :30]).transform(X[:, :30])
+        n_threads = psutil.Process().num_threads()
+        PCA(100, svd_solver="full").fit_transform(X)
+    assert psutil.Process().num_threads() == n_threads
+
+
+@linux_only
+def test_blas_starts_no_threads_from_the_workers(run_alone):
+    run_alone(multiply_on_the_team)
 
 
 def fork_beside_a_fit():

@@ -73,7 +73,10 @@ void interrupt_a_loop() {
 
 int main() {
     require(run_loops(2000) > 0, "workers take part");
+    static std::atomic<int> n_set_up{0};
+    simdlearn::worker_setup = [] { ++n_set_up; };
     for (int n_threads : {2, 3, 70, 16}) wake_everyone(n_threads);
+    require(n_set_up == 69, "each worker is set up once");
     interrupt_a_loop();
     std::vector<std::thread> callers;
     for (int i = 0; i < 3; ++i) callers.emplace_back(run_loops, 1000);

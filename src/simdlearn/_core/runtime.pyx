@@ -12,6 +12,7 @@ cdef extern from "cpu.h" namespace "simdlearn":
 
 cdef extern from "team.h" namespace "simdlearn" nogil:
     int thread_cap
+    void store_setup "simdlearn::worker_setup.store"(void (*)() noexcept nogil)
     bint poll_is_due "simdlearn::Team::poll_is_due"()
     bint run_team "simdlearn::Team::run"(Task, void*, Index, int, int (*)() except -1 nogil)
 
@@ -89,6 +90,11 @@ cdef class limit_threads:
     def __exit__(self, kind, error, traceback):
         global thread_cap
         thread_cap = self.earlier
+
+
+def set_worker_setup(size_t address):
+    """Have each worker call this C function once. It has no arguments and no GIL."""
+    store_setup(<void (*)() noexcept nogil>address)
 
 
 cpdef int thread_count() except -1:

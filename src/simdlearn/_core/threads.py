@@ -74,7 +74,10 @@ def _thread_settings() -> list[tuple[int, int, bool]]:
 
 def _reserve_buffers(n_threads: int) -> bool:
     """Have OpenBLAS map its work memory now: if that fails later, it retries for ever or exits."""
-    if n_threads > 1 and address_room() == float("inf"):
+    if address_room() < float("inf"):
+        if runtime.get_isa() == "baseline":  # whose large products call BLAS from the team
+            n_threads += runtime.get_thread_limit() - 1
+    elif n_threads > 1:
         return False
     for library in blas_libraries():
         if _address(library.dynlib, "blas_memory_alloc"):
