@@ -138,7 +138,7 @@ def test_reference_is_a_relabelling(n_classes):
 @pytest.mark.parametrize("is_clustered", [False, True])
 def test_counts_are_repeated_rows_in_every_figure(monkeypatch, container, is_clustered):
     monkeypatch.setattr(loss, "ALWAYS_DENSE_CELLS", 0)
-    monkeypatch.setattr(sandwich, "BLOCK_ITEMS", 1000)
+    monkeypatch.setattr(sandwich, "PART_ITEMS", 0)
     X, y, groups = clustered(0, 3)
     X, counts = X * (X > 1), np.arange(len(X)) % 7 % 3 * (groups > 0)
     tables = [
@@ -225,6 +225,16 @@ def test_a_separating_level_is_found_in_any_coding(n_rows, n_classes, first):
     errors, expected = (t.std_err.reshape(n_classes - 1, -1) for t in (table, rest))
     np.testing.assert_allclose(errors[:, 1:3], expected[:, 1:3], rtol=1e-3)
     assert np.isnan(errors[0, 3:]).all() and np.isnan(table.aic)
+
+
+def test_separation_is_named_although_the_rest_is_off_its_optimum():
+    X, y = make_data(200, 2)
+    X = np.c_[X, y * (np.arange(200) < 9)]
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(C=np.inf).fit(X, y)
+    model.intercept_ += 0.5
+    with pytest.warns(UserWarning, match="optimum"), pytest.warns(UserWarning, match="by x2:"):
+        assert np.isnan(model.summary(X, y).std_err[3])
 
 
 def test_dependent_columns_add_no_degree_of_freedom():

@@ -24,11 +24,15 @@ class Contrasts:
         self.count = len(loss.class_totals) - 1
         self.size = self.count * loss.n_terms
         # The penalised coefficients are the contrasts less their mean over all classes.
-        centring = np.eye(self.count) - (1 / loss.n_scores if loss.softmax else 0)
-        self.prior = np.kron(centring, np.diag(l2))
-        self._prior_factors = np.linalg.cholesky(centring).T, np.sqrt(l2)
-        classes = np.eye(self.count + 1)
-        self._against_reference = np.delete(classes - classes[reference], reference, axis=0)[:, 1:]
+        self._centring = np.eye(self.count) - (1 / loss.n_scores if loss.softmax else 0)
+        self._l2, self.is_penalised = l2, bool(l2.any())
+        self.prior = np.zeros((self.size, self.size))
+        if self.is_penalised:
+            self.prior = np.kron(self._centring, np.diag(l2))
+        classes = np.eye(self.count + 1)[:, 1:]
+        self._against_reference = (classes - classes[reference])[
+            np.arange(len(classes)) != reference
+        ]
 
     def of(self, coef: np.ndarray, sign: int = -1) -> np.ndarray:
         """From the solver's coefficients, or columns of them. A `sign` of 1 adds error bounds."""
@@ -51,7 +55,7 @@ class Contrasts:
         )
         if self.loss.fit_intercept:
             terms[:, -1] += shift @ terms[:, :-1]
-            terms = np.roll(terms, 1, axis=1)
+            terms = terms[:, np.arange(-1, self.loss.n_features)]
         return terms.reshape(columns.shape)
 
     def loss_and_gradient(self, contrasts: np.ndarray) -> tuple[float, np.ndarray]:
@@ -68,7 +72,7 @@ class Contrasts:
     def inverse_root_by_rows(self, contrasts: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """As `inverse_root` of the kept contrasts' Hessian, but with twice its digits."""
         root = hessian_root(self.loss, self.coef(contrasts), np.arange(self.loss.n_features))
-        prior_root = np.kron(self._prior_factors[0], np.diag(self._prior_factors[1]))
+        prior_root = np.kron(np.linalg.cholesky(self._centring).T, np.diag(np.sqrt(self._l2)))
         root = np.vstack([root[:, -self.size :], prior_root])[:, kept]
         scale = unit_scale(np.einsum("ij,ij->j", root, root))
         _, values, vectors = linalg.svd(root * scale, full_matrices=False)

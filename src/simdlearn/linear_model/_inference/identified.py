@@ -31,7 +31,7 @@ class Identified(NamedTuple):
 
 def identify(model: Contrasts, fit: np.ndarray, names: list[str]) -> Identified:
     cross_entropy, gradient = model.loss_and_gradient(fit)
-    hessian, penalised = model.hessian(fit), model.prior.any()
+    hessian, penalised = model.hessian(fit), model.is_penalised
     if not penalised and cross_entropy < np.log(2) * model.loss.smallest_weight:
         return _completely_separated(model, fit, names, cross_entropy)
     root, is_accurate = inverse_root(hessian)
@@ -41,8 +41,8 @@ def identify(model: Contrasts, fit: np.ndarray, names: list[str]) -> Identified:
     redundant = separating = None
     if not penalised and not is_accurate:
         redundant = redundant_directions(model.loss, model.coef(fit))
-    if not penalised and is_optimum:
-        ahead = model.coef(fit - STEPS_AHEAD * (root @ step))
+    if not penalised:  # a solver that finds a separation may stop short in the other directions
+        ahead = model.coef(fit - STEPS_AHEAD * (root @ step) if is_optimum else fit)
         least = max(GAIN_MULTIPLE * step @ step, LOSS_SHARE * cross_entropy)
         separating = separating_directions(model.loss, ahead, least)
     dependent = _moved(model, redundant)

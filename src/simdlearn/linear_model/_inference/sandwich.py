@@ -12,11 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from ..._matrix import DenseMatrix, as_matrix
-from ..._matrix.base import BLOCK_ITEMS
 from .._labelled import LabelledProblem
 from .._loss.loss import LocalLoss
 from .._loss.scored_rows import ScoredRows
 from .._targets import refuse_missing
+
+# Gradients are made this many entries at a time, which stay in the cache, or this many rows.
+PART_ITEMS, PART_ROWS = 2**16, 256
 
 
 class Weighting(NamedTuple):
@@ -90,7 +92,8 @@ def _gradients(rows: ScoredRows, factors: np.ndarray) -> Iterator[tuple[np.ndarr
     """The numbers of a few rows that have weight, and their gradients in the contrasts."""
     errors = rows.errors[1:] if len(rows.errors) > 1 else rows.errors
     factors = factors if rows.weights is None else factors * rows.weights
-    chosen, step = np.flatnonzero(factors), BLOCK_ITEMS // (len(errors) * rows.n_terms) + 1
+    chosen = np.flatnonzero(factors)
+    step = max(PART_ITEMS // (len(errors) * rows.n_terms), PART_ROWS)
     for part in (chosen[start : start + step] for start in range(0, len(chosen), step)):
         Z, multiples = rows.terms(part), errors[:, part] * factors[part]
         if isinstance(Z, np.ndarray):
@@ -106,13 +109,13 @@ def _scatter(gradients: Any, root: np.ndarray) -> np.ndarray:
 def _summed(groups: np.ndarray, gradients: Any, n_observations: float) -> _GroupSums:
     distinct, places = np.unique(groups, return_inverse=True)
     n = len(groups)
-    sums = sparse.csc_array((np.ones(n), places, np.arange(n + 1))) @ gradients
+    sums = sparse.csc_array((np.ones(n), places, np.arange(n + 1)), (len(distinct), n)) @ gradients
     return _GroupSums(distinct, sums.toarray() if sparse.issparse(sums) else sums, n_observations)
 
 
 def _merged(*parts: _GroupSums) -> _GroupSums:
     groups, gradients, counts = zip(*parts, strict=True)
-    if not any(map(len, groups)):
+    if len(parts) == 1 or not any(map(len, groups)):
         return parts[0]
     return _summed(np.concatenate(groups), np.vstack(gradients), sum(counts))
 

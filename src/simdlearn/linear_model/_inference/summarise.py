@@ -122,7 +122,7 @@ def summarise(estimator: Any, problem: LabelledProblem, C: float, options: Optio
         f"{loss.n_rows:,} rows, log-likelihood {-found.cross_entropy:.8g}",
         notes=found.troubles + notes,
         marginal_effects=effects,
-        **_goodness(loss, found, options, penalised=np.inf > C),
+        **_goodness(loss, found, options, penalised=model.is_penalised),
     )
 
 
@@ -154,7 +154,7 @@ def _filling(
         scatter = scatter * (correction / (n - root.shape[1]))
     reason = "" if options.has_likelihood else "The weights are not all counts. "
     notes.append(f"{reason}The errors are the sandwich estimator's: {kind}.")
-    return scatter + congruent(root.T, model.prior) if model.prior.any() else scatter, notes
+    return scatter + congruent(root.T, model.prior) if model.is_penalised else scatter, notes
 
 
 def _covariance(root: np.ndarray, filling: np.ndarray | None, unsettled: np.ndarray) -> np.ndarray:

@@ -62,6 +62,8 @@ def redundant_directions(loss: LogisticLoss, coef: np.ndarray) -> Free:
 def separating_directions(loss: LogisticLoss, coef: np.ndarray, least: float) -> Free | None:
     """Those that change only margins whose weighted error is below `least`, if these can rise."""
     kinds = _Margins(loss.class_totals > 0, least)
+    if not loss.reduce(coef, partial(_has_loose_margins, kinds), max):
+        return None
     places, directions, blur = free = _free_directions(loss, coef, kinds)
     if not len(places):
         return None
@@ -101,6 +103,10 @@ def _free_directions(loss: LogisticLoss, coef: np.ndarray, kinds: _Margins) -> F
         suspects, unit = suspects[depths <= rounding**2], unit[:, depths <= rounding**2]
     blur = np.outer(scale * (lengths > 0), ENTRY_ERROR * np.abs(unit).sum(axis=0))
     return Free(suspects, unit * scale[:, None], blur)
+
+
+def _has_loose_margins(kinds: _Margins, rows: ScoredRows) -> bool:
+    return bool(kinds.split(rows)[1].any())
 
 
 def _held_gram(kinds: _Margins, rows: ScoredRows) -> np.ndarray:
