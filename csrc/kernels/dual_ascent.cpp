@@ -157,7 +157,9 @@ void visit_rows(const Design& X, const DualState& s, const Index* rows, Index n_
     double* intercept = s.coef + X.n_features * s.width;
     for (Index r = 0; r < n_rows; ++r) {
         auto ahead = [&](Index by) { return rows[min(r + by, n_rows - 1)]; };
+        prefetch(static_cast<const I*>(X.indptr), ahead(6));
         Row<T, I>(X, ahead(2)).fetch();
+        prefetch(s.labels, ahead(2));
         for (Index k = 0; k < s.width; k += 8) prefetch(s.guesses, ahead(2) * s.width + k);
         prefetch(s.strengths, ahead(2) * (s.n_classes == 2 ? s.width : 1));
         const Row<T, I> row(X, rows[r]), next(X, ahead(1));

@@ -108,19 +108,27 @@ double accumulate_tiles(Tile*, const Rows& X, const LinearModel& model, const Ta
     for (; first < last; first += height) {
         const Index count = min(height, last - first);
         const Tile tile(X, first, count);
+        auto total = [&](const double* factors) {
+            V result{};
+            for (Index i = 0; i < count; i += W) result += load(factors + i);
+            return sum(result);
+        };
         auto add = [&](Lines<double> factors, auto f, double* table) {
             tile.add({factors.values, height}, K, f, table);
-            for (Index k = 0; k < K; ++k) {
-                V total{};
-                for (Index i = 0; i < count; i += W) total += load(factors[k] + i);
-                table[X.n_features * K + k] += sum(total);
-            }
+            for (Index k = 0; k < K; ++k) table[X.n_features * K + k] += total(factors[k]);
         };
         score_tile(tile, model, count, z);
         for (Index k = 0; k < (targets.stacked ? K : 1); ++k) {
             const Targets own{targets.labels, targets.weights + k * X.n_rows, targets.errors + k * X.n_rows};
             loss += link(z.from(k), h.values ? h.from(k) : h, targets.stacked ? 1 : K, own, X.n_rows, first, count);
         }
+        if constexpr (is_sparse<Tile>)
+            if (K == 1 && h.values) {
+                tile.add_interleaved(z[0], h[0], sums.gradient);
+                double* intercept = sums.gradient + X.n_features * interleaved_sums;
+                intercept[0] += total(z[0]), intercept[2] = intercept[1] += total(h[0]);
+                continue;
+            }
         if (sums.gradient) add(z, Identity{}, sums.gradient);
         if (h.values) {
             add(h, Identity{}, sums.first_moment);

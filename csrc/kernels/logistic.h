@@ -38,7 +38,9 @@ struct Targets {
 // Each sum is a table, one entry a score for the intercept, and `sum_padding` spare entries. With
 // weight s, error r and h = p(1 - p), they add up s r x, s h x and s h x^2. The last two, or all
 // three, may be null.
-constexpr Index sum_padding = 8;
+// For one score of CSR rows, the three are interleaved: each term has `interleaved_sums` entries of
+// the gradient's table, and the others' pointers only say that they are wanted.
+constexpr Index sum_padding = 8, interleaved_sums = 4;
 struct Sums {
     double *gradient, *first_moment, *second_moment;
 };

@@ -11,13 +11,18 @@ template <class T, class I>
 struct SparseTile {
     const T* values;
     const I *indices, *indptr;
-    Index count;
+    Index count, n_features;
+    bool wide;  // whether even one score's table outgrows the cache, and can be fetched ahead
+
+    static constexpr int wide_features = 200'000, entries_ahead = 64, cached_entries = 50'000;
 
     SparseTile(const Design& X, Index first, Index count)
         : values(static_cast<const T*>(X.values)),
           indices(static_cast<const I*>(X.indices)),
           indptr(static_cast<const I*>(X.indptr) + first),
-          count(count) {}
+          count(count),
+          n_features(X.n_features),
+          wide(X.n_features > wide_features && indptr[X.n_rows - first] - indptr[count] >= entries_ahead) {}
 
     static Index height(const Design& X, Index n_scores) {
         return n_scores == 1 && static_cast<const I*>(X.indptr)[X.n_rows] < 2 * X.n_rows ? 256 : 32;
@@ -66,11 +71,21 @@ struct SparseTile {
         }
     }
 
-    // A table with many scores outgrows the caches, and its rows are read in no order.
-    template <int n_vectors>
-    SIMD_INLINE void fetch_ahead(const double* table, Index e, Index K) const {
-        const Index at = indices[min<Index>(e + 24, indptr[count] - 1)] * K;
-        for (int k = 0; k < n_vectors * W; k += 8) prefetch(table, at + k);
+    // Calls visit(x, place) for each entry x of row i, where `place` is its column's offset in a
+    // table of K scores. A table that outgrows the cache is fetched ahead.
+    template <int n_vectors, class Visit>
+    SIMD_INLINE void for_entries(Index i, const double* table, Index K, Visit visit) const {
+        const T* x = values;
+        const I* column = indices;
+        Index e = indptr[i];
+        const Index end = indptr[i + 1];
+        if (n_features * K > cached_entries)
+            for (const Index stop = min<Index>(end, indptr[count] - 24); e < stop; ++e) {
+                for (int k = 0; k < n_vectors * W; k += 8) prefetch(table, column[e + 24] * K + k);
+                visit(double(x[e]), column[e] * K);
+            }
+#pragma GCC unroll 2
+        for (; e < end; ++e) visit(double(x[e]), column[e] * K);
     }
 
     void score(const LinearModel& model, Lines<double> z) const {
@@ -78,36 +93,63 @@ struct SparseTile {
         if (const Index n = indptr[count] - indptr[0]; K == 1 && n <= short_tile)
             return n < 2 * count ? score_scant_rows(model.coef, z[0]) : score_short_rows(model.coef, z[0]);
         if (K == 1) {
-            for (Index i = 0; i < count; ++i)
-                z[0][i] += sparse_dot(values + indptr[i], indices + indptr[i], indptr[i + 1] - indptr[i], model.coef);
+            for (Index i = 0; i < count; ++i) {
+                const Index e = indptr[i], n = indptr[i + 1] - e;
+                z[0][i] += wide ? sparse_dot<entries_ahead>(values + e, indices + e, n, model.coef)
+                                : sparse_dot(values + e, indices + e, n, model.coef);
+            }
             return;
         }
         for_vectors(K, [&](Index i, Index k0, auto run, Index tail) {
             constexpr int N = decltype(run)::value;
             V sums[N] = {};
-            for (Index e = indptr[i]; e < indptr[i + 1]; ++e) {
-                const double* coef = model.coef + indices[e] * K + k0;
-                fetch_ahead<N>(model.coef + k0, e, K);
-                for (int v = 0; v < N - 1; ++v) sums[v] += double(values[e]) * load(coef + v * W);
-                sums[N - 1] += double(values[e]) * load_first(coef + (N - 1) * W, tail);
-            }
+            const double* coef = model.coef + k0;
+            for_entries<N>(i, coef, K, [&](double x, Index place) __attribute__((always_inline)) {
+                for (int v = 0; v < N - 1; ++v) sums[v] += x * load(coef + place + v * W);
+                sums[N - 1] += x * load_first(coef + place + (N - 1) * W, tail);
+            });
             double scores[N * W];
             for (int v = 0; v < N; ++v) store(scores + v * W, sums[v]);
             for (Index k = 0; k < (N - 1) * W + tail; ++k) z[k0 + k][i] += scores[k];
         });
     }
 
+    // Calls of_row(i)(x, to) for each entry x of row i, where `to` is its column's place in the table.
+    template <int stride, class OfRow>
+    SIMD_INLINE void scatter(double* table, OfRow of_row) const {
+        auto run = [&](auto ahead) __attribute__((always_inline)) {
+            for (Index i = 0; i < count; ++i) {
+                const auto add = of_row(i);
+#pragma GCC unroll 4
+                for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e) {
+                    if constexpr (ahead.value > 0) __builtin_prefetch(table + Index(indices[e + ahead.value]) * stride);
+                    add(double(values[e]), table + Index(indices[e]) * stride);
+                }
+            }
+        };
+        wide ? run(Constant<entries_ahead>{}) : run(Constant<0>{});
+    }
+
+    // One score's three sums, which share a cache line for each column.
+    void add_interleaved(const double* r, const double* h, double* table) const {
+        using Pair = Vec<double, 2>;
+        scatter<interleaved_sums>(table, [&](Index i) {
+            return [factors = Pair{r[i], h[i]}, h = h[i]](double x, double* to) {
+                Pair sums;
+                __builtin_memcpy(&sums, to, sizeof sums);
+                sums += factors * x;
+                __builtin_memcpy(to, &sums, sizeof sums);
+                to[2] += h * Square{}(x);
+            };
+        });
+    }
+
     template <class F>
     void add(Lines<const double> r, Index K, F f, double* table) const {
-        if (K == 1) {
-            for (Index i = 0; i < count; ++i) {
-                const double factor = r[0][i];
-#pragma GCC unroll 4
-                for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e)
-                    table[indices[e]] += factor * f(double(values[e]));
-            }
-            return;
-        }
+        if (K == 1)
+            return scatter<1>(table, [&](Index i) {
+                return [f, factor = r[0][i]](double x, double* to) { *to += factor * f(x); };
+            });
         // The last vector spills zeros into the next feature's entries, or into the intercept's
         // and the padding after them: that is cheaper than a masked store.
         for_vectors(K, [&](Index i, Index k0, auto run, Index tail) {
@@ -116,15 +158,19 @@ struct SparseTile {
             for (Index k = 0; k < (N - 1) * W + tail; ++k) row[k] = r[k0 + k][i];
             V factors[N];
             for (int v = 0; v < N; ++v) factors[v] = load(row + v * W);
-            for (Index e = indptr[i], end = indptr[i + 1]; e < end; ++e) {
-                double* to = table + indices[e] * K + k0;
-                const double x = f(double(values[e]));
-                fetch_ahead<N>(table + k0, e, K);
-                for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) + x * factors[v]);
-            }
+            double* sums = table + k0;
+            for_entries<N>(i, sums, K, [&](double x, Index place) __attribute__((always_inline)) {
+                double* to = sums + place;
+                for (int v = 0; v < N; ++v) store(to + v * W, load(to + v * W) + f(x) * factors[v]);
+            });
         });
     }
 };
+
+template <class Tile>
+constexpr bool is_sparse = false;
+template <class T, class I>
+constexpr bool is_sparse<SparseTile<T, I>> = true;
 
 // Rows that are scores already, from a product that was better done elsewhere.
 template <class T>

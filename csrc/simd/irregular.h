@@ -14,13 +14,19 @@ SIMD_INLINE void keep_scalar(double& value) {
 }
 
 // The sum of values[e] * dense[indices[e]], in four chains to hide a multiply-add's latency.
-template <class T, class I>
+// If `ahead` is positive, so many more indices must follow, and what they point to is fetched.
+template <int ahead = 0, class T, class I>
 SIMD_INLINE double sparse_dot(const T* values, const I* indices, Index n, const double* dense) {
     double sums[4] = {};
     Index e = 0;
+    auto add = [&](double& to, Index at) __attribute__((always_inline)) {
+        if constexpr (ahead > 0) __builtin_prefetch(dense + indices[at + ahead]);
+        to += values[at] * dense[indices[at]];
+        keep_scalar(to);
+    };
     for (; e + 4 <= n; e += 4)
-        for (int c = 0; c < 4; ++c) sums[c] += values[e + c] * dense[indices[e + c]], keep_scalar(sums[c]);
-    for (; e < n; ++e) sums[0] += values[e] * dense[indices[e]], keep_scalar(sums[0]);
+        for (int c = 0; c < 4; ++c) add(sums[c], e + c);
+    for (; e < n; ++e) add(sums[0], e);
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 

@@ -236,10 +236,13 @@ class LocalLoss(LogisticLoss):
         n_grams = K * (K - 1) // 2 if coupled and self.softmax else K
         fixed, per_row = 15e3 + 1.2 * self.n_rows + size**2, 3 + size * (0.3 + 0.005 * size)
         if not self.dense:
-            lengths = np.diff(self.X.indptr).astype(np.float64)
-            scattered = 1 + (3 * self.n_stored + 0.3 * lengths @ lengths) / self.n_rows
+            scattered = 1 + (3 * self.n_stored + 0.3 * self._squared_lengths) / self.n_rows
             fixed, per_row = 200e3 + fixed + 10 * size**2, min(scattered, 3 * per_row)
         return n_grams * fixed, n_grams * per_row
+
+    @cached_property
+    def _squared_lengths(self) -> float:
+        return float(np.square(np.diff(self.X.indptr), dtype=np.float64).sum())
 
     def of_features(self, features: np.ndarray) -> "LocalLoss | None":
         if len(features) > self.n_features / (4 if self.dense else 2):
@@ -264,7 +267,9 @@ def usual_shift(X: Any, probes: np.ndarray, centre: bool) -> np.ndarray:
         candidates = X.indices[X.indptr[probes[0]] : X.indptr[probes[0] + 1]]
         probed = dense_rows(X, probes).take(candidates, axis=1)
         usual = usual_values(probed, np.arange(len(probes)))
-        if (far := np.abs(usual) > FAR_OFFSET * np.abs(probed - usual).mean(axis=0)).any():
-            far &= np.bincount(X.indices)[candidates] >= X.shape[0]
-            shift[candidates[far]] = usual[far]
+        far = np.abs(usual) > FAR_OFFSET * np.abs(probed - usual).mean(axis=0)
+        for n in X.shape[0] // 64, X.shape[0]:  # the first rows clear most columns that have gaps
+            if far.any():
+                far &= np.bincount(X.indices[: X.indptr[n]], minlength=len(shift))[candidates] >= n
+        shift[candidates[far]] = usual[far]
     return shift

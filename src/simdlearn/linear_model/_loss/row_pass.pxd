@@ -46,7 +46,7 @@ cdef extern from "kernels/logistic.h" namespace "simdlearn" nogil:
         const float* shift
         float* room
 
-    const Index max_tile_rows, max_rough_rows, sum_padding
+    const Index max_tile_rows, max_rough_rows, sum_padding, interleaved_sums
 
     cppclass LogisticKernels:
         void load(Isa)
@@ -66,6 +66,8 @@ cdef class RowPass:
     cdef readonly cnp.ndarray errors
     cdef Index n_scores, n_tasks, task_rows, table_size, n_tables
     cdef Index n_kept_tables  # of sums that the last pass left, at the coefficients in `table`
+    cdef Index task_size  # of a task's tables in the last pass that read the rows
+    cdef bint interleaved  # likewise
     cdef bint repeated, is_rough, kept_rough
     cdef Rough rough
     cdef Index room_size

@@ -18,6 +18,7 @@ cdef enum:
     # Stored values that a task reads for each entry of its private sums, at the least.
     DENSE_VALUES_PER_SUM = 16
     SPARSE_VALUES_PER_FEATURE = 8
+    FIRST_CUT_VALUES_PER_FEATURE = 3
     # With many scores that leaves too few tasks, so there may be this many of this many rows.
     MANY_SCORE_TASKS = 16
     MANY_SCORE_ROWS = 1024
@@ -79,7 +80,7 @@ cdef void lay_out_task(void* context, Index task, int seat) noexcept nogil:
 cdef void rows_task(void* context, Index task, int seat) noexcept nogil:
     cdef Index size = (<RowPass>context).table_size, n_tables = (<RowPass>context).n_tables
     cdef Index n_rows = (<RowPass>context).task_rows
-    cdef double* own = (<RowPass>context).partial + task * n_tables * size
+    cdef double* own = (<RowPass>context).partial + task * (<RowPass>context).task_size
     cdef Sums sums = Sums(NULL, NULL, NULL)
     cdef Rough rough = (<RowPass>context).rough
     rough.room += seat * (<RowPass>context).room_size
@@ -87,7 +88,7 @@ cdef void rows_task(void* context, Index task, int seat) noexcept nogil:
         sums.gradient = own
     if n_tables > 1:
         sums.first_moment, sums.second_moment = own + size, own + 2 * size
-    memset(own, 0, n_tables * size * sizeof(double))
+    memset(own, 0, (<RowPass>context).task_size * sizeof(double))
     (<RowPass>context).losses[task] = logistic_kernels().accumulate(
         (<RowPass>context).design, (<RowPass>context).model, (<RowPass>context).targets,
         task * n_rows, min((task + 1) * n_rows, (<RowPass>context).design.n_rows), sums,
@@ -103,6 +104,14 @@ cdef void total_task(void* context, Index task, int seat) noexcept nogil:
     cdef Index first = task * FEATURE_RUN, last = min(first + FEATURE_RUN, X.n_features), t, k, j
     cdef double* total
     cdef double* out
+    if (<RowPass>context).interleaved:
+        total, last = (<RowPass>context).partial, n_terms if last == X.n_features else last
+        add_tasks(total + first * interleaved_sums, (last - first) * interleaved_sums, context)
+        for t in range(n_tables):
+            out = (<RowPass>context).sums + t * n_terms
+            for j in range(first, last):
+                out[j] = total[j * interleaved_sums + t]
+        return
     for t in range(n_tables):
         total = (<RowPass>context).partial + t * size
         if is_sparse(X):
@@ -119,7 +128,7 @@ cdef void total_task(void* context, Index task, int seat) noexcept nogil:
 
 
 cdef inline void add_tasks(double* total, Index n, void* context) noexcept nogil:
-    cdef Index stride = (<RowPass>context).n_tables * (<RowPass>context).table_size, task, i
+    cdef Index stride = (<RowPass>context).task_size, task, i
     if (<RowPass>context).repeated:  # the first task's table holds the totals already
         return
     for task in range(1, (<RowPass>context).n_tasks):
@@ -155,7 +164,10 @@ cdef class RowPass:
         cdef Index n_tasks = (self.n_stored + LINK_WORK * n) * n_scores // TASK_WORK
         n_tasks = min(n_tasks, 2 + n_tasks // 8)  # the first cuts pay soonest
         if is_sparse(&self.design):
-            n_tasks = min(n_tasks, self.n_stored // (SPARSE_VALUES_PER_FEATURE * p))
+            n_tasks = min(n_tasks, max(
+                self.n_stored // (SPARSE_VALUES_PER_FEATURE * p),
+                min(self.n_stored // (FIRST_CUT_VALUES_PER_FEATURE * p), 2),
+            ))
         else:
             n_tasks = min(n_tasks, max(
                 n // (DENSE_VALUES_PER_SUM * n_scores),
@@ -199,7 +211,9 @@ cdef class RowPass:
         self.repeated = self.n_kept_tables >= n_tables and (self.is_rough or not self.kept_rough)
         cdef Index n_kept_tables = self.n_kept_tables
         self.n_kept_tables = -1  # in case this pass is interrupted
-        cdef Index needed = 8 * self.n_tasks * self.n_tables * self.table_size
+        cdef bint interleaved = n_tables > 1 and self.n_scores == 1 and is_sparse(&self.design)
+        cdef Index task_size = (interleaved_sums if interleaved else n_tables) * self.table_size
+        cdef Index needed = 8 * self.n_tasks * task_size
         if self.partial_sums is None or self.partial_sums.shape[0] < needed:
             self.partial_sums = new_bytes(needed)
             self.partial = <double*>aligned(self.partial_sums)
@@ -210,6 +224,7 @@ cdef class RowPass:
         with nogil:
             spread(lay_out_task, <void*>self, n_runs, self.n_threads)
             if not self.repeated:
+                self.interleaved, self.task_size = interleaved, task_size
                 parallel_for(rows_task, <void*>self, self.n_tasks, self.n_threads)
             spread(total_task, <void*>self, n_runs, self.n_threads)
         for task in range(self.n_tasks):
