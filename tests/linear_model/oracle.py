@@ -99,7 +99,8 @@ def sparse_minimum(model, X, y, weights=1.0):
         terms = flat.reshape(len(model.coef_), -1)
         W, scores = terms[:, :-1], X @ terms[:, :-1].T + terms[:, -1]
         residuals = weights * errors(scores, y).T
-        gradient = np.column_stack([residuals @ X + W / model.C, residuals.sum(axis=1)])
+        of_intercepts = residuals.sum(axis=1) * model.fit_intercept
+        gradient = np.column_stack([residuals @ X + W / model.C, of_intercepts])
         value = (weights * cross_entropies(scores, y)).sum() + (W**2).sum() / (2 * model.C)
         return value, gradient.ravel()
 

@@ -100,7 +100,8 @@ class Solver:
             return False
         if penalty.l1 is not None and loss.n_rows < L1_STACKING_ROWS_PER_TERM * loss.n_terms:
             return False
-        room = hessian_room(loss) / loss.n_terms**2
+        # Sparse rows without an L1 term can do with blocks for some of their columns.
+        room = hessian_room(loss) / loss.n_terms**2 * (loss.dense or penalty.l1 is not None)
         return not (is_wide(loss) or _is_small(loss, penalty, False) or 1 <= room < n_stacked)
 
     def _minimise_wide(

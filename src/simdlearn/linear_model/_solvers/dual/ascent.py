@@ -26,6 +26,10 @@ MIN_FEATURES = 1000
 # With more than twice as many rows as features, rows depend on each other. That slows the ascent
 # once C times a row's square is this large.
 MAX_TALL_COUPLING = 15
+# For two classes, the general solver does better at any C with this many rows a feature.
+VERY_TALL = 8
+# So many rows of so few entries count as tall too, since an epoch waits for memory at every row.
+MANY_ROWS, SHORT_ROW = 100_000, 48
 MAX_EPOCHS = 200
 # Give up when this many epochs have not halved the gap.
 PATIENCE = 24
@@ -58,8 +62,13 @@ def suits_dual_ascent(loss: LocalLoss, penalty: Penalty) -> bool:
     smooth = penalty.l1 is None and 0 < penalty.l2[0] < np.inf
     if not smooth or loss.dense or loss.n_features < MIN_FEATURES:
         return False
+    tall = loss.n_rows > 2 * loss.n_features
+    if not loss.softmax:
+        if loss.n_rows > VERY_TALL * loss.n_features:
+            return False
+        tall |= loss.n_rows >= MANY_ROWS and loss.n_stored < SHORT_ROW * loss.n_rows
     coupling = _usual_square(loss) * loss.class_totals.sum() / loss.n_rows / penalty.l2[0]
-    return loss.n_rows <= 2 * loss.n_features or coupling < MAX_TALL_COUPLING
+    return not tall or coupling < MAX_TALL_COUPLING
 
 
 def dual_ascents(loss: LocalLoss, variants: Sequence[Variant], goal: Goal) -> Iterator[Outcome]:

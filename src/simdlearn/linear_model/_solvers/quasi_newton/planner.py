@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._loss.loss import LogisticLoss
+from ..._loss.loss import LocalLoss, LogisticLoss
 from ..bound import sum_rounding
 from ..l1.slopes import least_slopes
 from ..objective import Penalty, Point, evaluate
 from .curvature import Blocks, Diagonal, reciprocal
+from .frequent import FrequentBlocks, affordable_size, blocks_cost
 from .root_model import Rooted, RootModel, hessian_root
 from .shared_axes import Axes, Rotated, shared_axes
 from .steps import Curvature
@@ -40,6 +41,10 @@ FIRST_ROOT_SIZE, NEWCOMERS = 300, 30
 SATURATED_SHARE = 0.1
 # Of the steps left at the present rate, what a new approximation might save.
 SAVED_SHARE = 0.5
+# Of the work so far, what blocks for the frequent columns of sparse data may cost.
+FREQUENT_SHARE = 0.25
+# On a path, the blocks of the next fit may count on this share of that work.
+CARRIED_SHARE = 0.75
 
 
 class Plan(NamedTuple):
@@ -86,6 +91,7 @@ class Planner:
         self.step_cost = loss.pass_cost() + STEP_COST + 10.0 * loss.n_scores * loss.n_terms
         self.first_curvature: np.ndarray | None = None  # the diagonal, over the objective
         self.axes: Axes | None = None
+        self.has_blocks = False  # of frequent columns, in any fit so far
         self.work = 0.0  # on this fit
         self.spent = 0.0  # likewise, but raised to afford more
         self.spent_at_build = 0.0
@@ -175,6 +181,8 @@ class Planner:
                 self.first_curvature = point.sums.second_moment / point.value
             penalty = penalty._replace(l2=SATURATED_SHARE * point.value * self.first_curvature)
         if not n_rows:
+            if frequent := self._frequent_blocks(penalty, point):
+                return frequent
             axes = self._axes_for(point) if rotates else None
             if axes:
                 return Rotated(self.loss, penalty, point, axes)
@@ -184,6 +192,16 @@ class Planner:
         if self.remember:
             self.remembered = blocks.copy(), point.sums.second_moment
         return Blocks(blocks, point.sums.second_moment, penalty, self._is_exact(self.plan))
+
+    def _frequent_blocks(self, penalty: Penalty, point: Point) -> FrequentBlocks | None:
+        loss, budget = self.loss, max(FREQUENT_SHARE * self.spent, self.step_cost)
+        if penalty.l1 is not None or not isinstance(loss, LocalLoss) or loss.dense:
+            return None
+        if not (size := affordable_size(loss, budget, hessian_room(loss))):
+            return None
+        self._count(blocks_cost(loss, size))
+        self.spent_at_build, self.has_blocks = self.spent, True
+        return FrequentBlocks(loss, penalty, point, size)
 
     def _axes_for(self, point: Point) -> Axes | None:
         """Shared axes, found once steps have paid for a part of them."""
@@ -201,7 +219,7 @@ class Planner:
         """Begin a fit, with the last one's Hessian if it was kept, and the budget for another."""
         self.work = 0.0
         if self.remembered is None:
-            self.spent = 0.0
+            self.spent *= CARRIED_SHARE if self.remember and self.has_blocks else 0
             return None
         self.spent = self.spent_at_build = self.plan.cost / self.SHARE
         blocks, diagonal = self.remembered
