@@ -31,7 +31,7 @@ struct Visit {
     // visitor is in the run, and no row finds itself.
     bool mutual;
 };
-constexpr Index max_visited = 128;
+constexpr Index max_visited = 256;
 
 struct RankingKernels : Dispatched<RankingKernels> {
     void (*offer)(const Rankings&, const Visit&);

@@ -20,7 +20,7 @@ from .space import BLOCK_ENTRIES, Neighbors, Norm, Report, even_parts
 from .visits import MAX_CELL_ROWS, Lists, plan_of
 
 # Smaller cells mean fewer rows to visit, but each row measures every centre three times.
-CELL_ROWS, CELLS_PER_ROOT = 64, 6
+CELL_ROWS, CELLS_PER_ROOT = 64, 4.5
 # More near cells make the limits truer. They must hold a few rows for each neighbour.
 MIN_NEAR_CELLS, NEAR_ROWS_PER_NEIGHBOR = 12, 6
 PULLS = (1, 2, 3, 4.5)
@@ -68,7 +68,8 @@ class CodedCells:
         self._strangers, self._members = np.argsort(self.order)[samples]
         self.codes, keys, weights = encode(rows, self.order), keys[self.order], weights[self.order]
 
-        self.starts = even_parts(np.bincount(keys[:, 0] >> 32), MAX_CELL_ROWS)
+        most = min(2 * n // len(seeds), MAX_CELL_ROWS)
+        self.starts = even_parts(np.bincount(keys[:, 0] >> 32), most)
         firsts, self._sizes = self.starts[:-1], np.diff(self.starts)
         self._last_keys = keys[self.starts[1:] - 1, 0]
         self._near = self._cells_of(keys)

@@ -43,7 +43,9 @@ cdef enum:
     WORD = 64
     # Visitors measured at once. Their distances stay in the first cache.
     BATCH = 32
-    # Queries that visit all cells before the next do. They stay in the last cache.
+    # When all visit all: the rows in a task, which stay in the second cache, and the queries that
+    # go round together, which stay in the last.
+    RUN_ROWS = 128
     CHUNK = 4096
 
 MAX_CELL_ROWS = max_visited
@@ -109,7 +111,7 @@ cdef class Lists:
     def visit_all(self, report=None):
         """Measure each pair once, and tell `report` of the queries done."""
         cdef Index m = self.queries.shape[0], n = self.rows.shape[0], first
-        starts = np.append(np.arange(0, n, max_visited), n)
+        starts = np.append(np.arange(0, n, RUN_ROWS), n)
         for first in range(0, m, CHUNK):
             queries = np.arange(first, min(first + CHUNK, m), WORD)[:, None]
             visits = (queries < starts[1:]) | (not self.mutual)
