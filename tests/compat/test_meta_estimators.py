@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import config_context, decomposition, linear_model
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -67,6 +68,18 @@ def test_a_grid_search_in_two_processes_agrees_with_scikit_learn():
     )
     assert type(ours.best_estimator_[-1]) is LogisticRegression
     assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"C": 100}, {"penalty": "l1"}, {"class_weight": {0: 3}}])
+def test_a_weight_gives_the_answer_of_repeated_rows_and_not_only_their_objective(options, rng):
+    X, y, counts = rng.random((60, 120)), rng.integers(3, size=60), rng.integers(5, size=60)
+    X[1] = X[0]  # with another label, which must stay apart
+    y[:2], counts[:2] = (0, 1), 2
+    weighted = LogisticRegression(**options).fit(X, y, counts)
+    repeated = clone(weighted).fit(np.asfortranarray(X.repeat(counts, 0)), y.repeat(counts))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), rtol=1e-9)
+    unmerged = clone(weighted).fit(sparse.csr_array(X), y, counts)
+    assert_allclose(weighted.predict_proba(X), unmerged.predict_proba(X), atol=2e-3)
 
 
 def test_a_search_s_workers_share_the_cores(monkeypatch):

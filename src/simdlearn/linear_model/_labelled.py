@@ -12,6 +12,7 @@ from .._core.validation import check_matrix, result_dtype
 from .._matrix.sparse.used import Columns, without_empty_columns
 from ._loss.loss import Rows, readable
 from ._solvers.problem import Problem, local_loss
+from ._solvers.repeats import merged_repeats
 from ._targets import check_sample_weight, encode_targets, weigh
 
 Strength = tuple[float, float]  # C and l1_ratio
@@ -43,7 +44,10 @@ class LabelledProblem(Problem, ABC):
 
 
 class LocalProblem(LabelledProblem):
-    def __init__(self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool) -> None:
+    def __init__(
+        self, model: Any, X: Any, y: Any, sample_weight: Any, reset: bool, merge: bool = False
+    ) -> None:
+        """If it may `merge` repeated rows, the loss can have fewer rows than the table."""
         X = check_matrix(X, model, reset=reset)
         self.classes, rows = encode_targets(y, X.shape[0], type(model).__name__)
         weights = check_sample_weight(sample_weight, X.shape[0])
@@ -58,7 +62,8 @@ class LocalProblem(LabelledProblem):
             n_scores = len(self.classes) if len(self.classes) > 2 else 1
             size = n_scores * columns.width * np.dtype(result_dtype(X)).itemsize
             require_memory(size, f"coef_ for {columns.width:,} features", "Use fewer of them.")
-        super().__init__(model, X, local_loss(model, self._narrow, rows), columns=columns)
+        data = merged_repeats(self._narrow, rows) if merge else (self._narrow, rows)
+        super().__init__(model, X, local_loss(model, *data), columns=columns)
 
     def table(self) -> Table:
         return self._table
@@ -77,4 +82,4 @@ def labelled_problem(
     """If told the `strength` that will be solved for, a back end may find a `start` on its way."""
     if backend := backend_for(X):
         return backend.logistic_problem(model, X, (y, sample_weight), reset, strength)
-    return LocalProblem(model, X, y, sample_weight, reset)
+    return LocalProblem(model, X, y, sample_weight, reset, merge=strength is not None)
