@@ -25,6 +25,9 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--tables", default="0:60", help="START:STOP, the seeds of generated tables")
+    parser.addoption(
+        "--other-modules", action="store_true", help="run more of scikit-learn's tests, patched"
+    )
 
 
 def pytest_generate_tests(metafunc):

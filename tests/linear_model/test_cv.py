@@ -19,6 +19,7 @@ from sklearn.model_selection import (
 from threadpoolctl import threadpool_limits
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
+from simdlearn._core.versions import RELEASE
 
 from .oracle import assert_optimal, l1_violation, make_data, make_text, objective, sparse_minimum
 
@@ -51,6 +52,7 @@ def test_every_fold_is_at_its_optimum(scoring, data):
     np.testing.assert_array_equal(search.coef_, refit.coef_)
 
 
+@pytest.mark.skipif(RELEASE not in [(1, 8), (1, 9)], reason="compat/test_versions.py has the rest")
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("settings", [{}, {"l1_ratios": [0]}, {"refit": False}], ids=str)
@@ -75,6 +77,8 @@ def test_attributes_are_laid_out_as_in_scikit_learn(n_classes, settings, legacy)
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_class_missing_from_a_fold(scoring, n_classes):
+    if (scoring, n_classes) == ("neg_brier_score", 3) and RELEASE < (1, 7):
+        pytest.skip("this Brier score takes two classes")
     X, y = make_data(90, 3, n_classes)
     y = np.r_[0, 0, np.maximum(y[2:], 1)]
     search = LogisticRegressionCV(cv=KFold(3), scoring=scoring, use_legacy_attributes=False)
@@ -163,7 +167,7 @@ def test_shared_passes_keep_their_promises(nothing_is_small, data, cv):
     X, y = data
     fits = []
     for n_threads in (1, 3):
-        with threadpool_limits(n_threads):
+        with threadpool_limits(n_threads, "simdlearn"):  # a fixture is holding BLAS
             fits.append(LogisticRegressionCV(Cs=5, cv=cv, use_legacy_attributes=False).fit(X, y))
     np.testing.assert_array_equal(*(fit.coefs_paths_ for fit in fits))
     train = next(cv.split(X))[0]

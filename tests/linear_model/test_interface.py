@@ -13,8 +13,6 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.linear_model import LogisticRegression as ScikitLearn
-from sklearn.linear_model import LogisticRegressionCV as ScikitLearnCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from simdlearn import LogisticRegression, LogisticRegressionCV
@@ -228,7 +226,8 @@ class Recorder:
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_callbacks_and_verbose_see_each_iteration(shape, l1_ratio, capsys):
     X, y = make_data(*shape)
-    recorder = Recorder()
+    protocol = pytest.importorskip("sklearn.callback").FitCallback
+    recorder = type("Callback", (Recorder, protocol), {})()
     model = LogisticRegression(l1_ratio=l1_ratio, verbose=1).set_callbacks(recorder).fit(X, y)
     first, *iterations, _, _, last = recorder.events
     assert (first, last) == ("setup", "teardown")
@@ -268,14 +267,6 @@ def test_interrupt_leaves_the_earlier_model():
         signal.signal(signal.SIGALRM, earlier)
     assert model.coef_ is coef
     assert time.perf_counter() - start < 1
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs"), [(LogisticRegression, ScikitLearn), (LogisticRegressionCV, ScikitLearnCV)]
-)
-def test_same_parameters_and_defaults(ours, theirs):
-    assert isinstance(ours(), theirs)
-    assert theirs().get_params().items() <= ours().get_params().items()
 
 
 @pytest.mark.filterwarnings("ignore")

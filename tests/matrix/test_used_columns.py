@@ -41,7 +41,7 @@ def data(rng):
     ("model", "attribute", "n_rows"),
     [
         (LogisticRegression(), "coef_", 3),
-        (LogisticRegression(l1_ratio=1, fit_intercept=False), "coef_", 3),
+        (LogisticRegression("l1", fit_intercept=False), "coef_", 3),
         (LogisticRegressionCV(Cs=2, cv=2, refit=False), "coef_", 24),
         (PCA(2), "components_", 3),
         (PCA(2), "mean_", 3),

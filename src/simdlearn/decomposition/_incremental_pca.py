@@ -246,8 +246,11 @@ def _fit_in_batches(model: IncrementalPCA, X: Any) -> None:
 
 def _checksums(state: dict[str, Any]) -> dict[str, int]:
     """These show whether the attributes are still what the summary gave."""
-    names = state.keys() & RESUMED_FROM
-    return {name: crc32(np.ascontiguousarray(state[name], "<f8").data) for name in names}
+    checksums = dict.fromkeys(state.keys() & RESUMED_FROM, 0)
+    for name in checksums:
+        for row in np.atleast_2d(state[name]):  # one at a time, since it may need a copy
+            checksums[name] = crc32(np.ascontiguousarray(row, "<f8").data, checksums[name])
+    return checksums
 
 
 def _axes(summary: stream.Summary, k: int) -> Axes:

@@ -54,6 +54,7 @@ def fit_both(X, y):
     return LogisticRegression().fit(X, y), PCA(3).fit(X)
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_same_bits_as_in_one_process(client, labelled, storage):
     X, y = labelled(4000, 6, 3)

@@ -177,6 +177,8 @@ class RowBlocks:
     def as_array(self) -> da.Array:
         """X with chunks of known sizes, whose rows can be picked by number."""
         X = self.X if isinstance(self.X, da.Array) else self.X.to_dask_array()
+        if sparse.issparse(X._meta):  # older Dask picks rows only from SciPy's older classes
+            X = X.map_blocks(sparse.csr_matrix, meta=sparse.csr_matrix((0, 0), dtype=X.dtype))
         return X if _known_lengths(X) else X.copy().compute_chunk_sizes()
 
     def extremes(self) -> np.ndarray:

@@ -41,7 +41,7 @@ def balanced_guesses(loss: LocalLoss, epochs: DualEpochs) -> np.ndarray:
     slopes = strengths[:, 0] @ guesses
     if not np.isfinite(slopes).all():
         return guesses
-    steps = np.linalg.lstsq(np.diag(ties.sum(axis=1)) - ties, -slopes)[0]
+    steps = np.linalg.lstsq(np.diag(ties.sum(axis=1)) - ties, -slopes, rcond=None)[0]
     return guesses + held * (steps - (held @ steps)[:, None]) * (
         1 if np.ptp(steps) <= 1 else np.nan
     )
