@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # A page may show these packages, which only the extras of the same kind install.
-OPTIONAL = {"dask", "onnxruntime", "scanpy", "shap", "skl2onnx", "zarr"}
+OPTIONAL = {"dask", "mlflow", "onnxruntime", "scanpy", "shap", "skl2onnx", "zarr"}
 
 pytestmark = pytest.mark.usefixtures("figures")
 
