@@ -50,3 +50,16 @@ def fashion() -> tuple[np.ndarray, np.ndarray]:
         return np.concatenate([np.frombuffer(c, np.uint8, offset=header_bytes) for c in contents])
 
     return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+
+
+def token_embeddings(model: str, n: int) -> np.ndarray:
+    """A random n of a language model's float32 token vectors, from the Hugging Face hub."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    repository, tensor = {
+        "GPT-2": ("openai-community/gpt2", "wte.weight"),
+        "XLM-R": ("FacebookAI/xlm-roberta-base", "roberta.embeddings.word_embeddings.weight"),
+    }[model]
+    X = safe_open(hf_hub_download(repository, "model.safetensors"), "np").get_tensor(tensor)
+    return X[np.random.default_rng(0).permutation(len(X))[:n]]
