@@ -59,10 +59,11 @@ print(f"{X.shape[0]:,} embeddings of {X.shape[1]} dimensions")
 
 # The search is most of the work. The default perplexity of 30 uses 91 neighbours.
 search = KNeighborsTransformer(n_neighbors=91, metric="cosine", algorithm="approximate")
-graph = search.fit_transform(X)
+# Uncentred, the rows nearest the mean are the neighbours of all, and pull the map into a knot.
+graph = search.fit_transform(X - X.mean(axis=0))
 
 figure, axes = plt.subplots(1, 2, figsize=(14, 6), layout="constrained")
-for ax, exaggeration in zip(axes, [1, 2], strict=True):
+for ax, exaggeration in zip(axes, [1, 1.5], strict=True):
     Y = TSNE(metric="precomputed", exaggeration=exaggeration).fit_transform(graph)
     plot.embedding(Y, labels, ax=ax).set_title(f"exaggeration={exaggeration}")
     agreeing = KNeighborsClassifier().fit(Y[::2], labels[::2]).score(Y[1::2], labels[1::2])
