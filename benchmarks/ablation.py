@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from cases import logistic, pca
+from cases import logistic, logistic_sparse, pca
 from harness import OURS, best_time
 
 from simdlearn._core import runtime
 
 SOLVERS = "simdlearn.linear_model._solvers."
 CASES = logistic.QUICK | logistic.FULL | pca.QUICK | pca.FULL
+CASES["clicks"] = partial(logistic.fit_race, partial(logistic_sparse.clicks, 200_000, 16), {})
 CASES["word counts"] = partial(logistic.fit_race, logistic.newsgroup_counts, {})
 CASES["text, C=10,000"] = partial(logistic.fit_race, logistic.two_newsgroup_halves, {}, C=1e4)
 
@@ -36,6 +37,7 @@ ROUTES = {
     "dual ascent": ("logistic newsgroups, 20 classes", SOLVERS + "routes.suits_dual_ascent", never),
     "settling rows": ("text, C=10,000", SOLVERS + "dual.ascent.settle_stiff_rows", never),
     "shrinking columns": ("word counts", SOLVERS + "dual.ascent.column_shares", never),
+    "frequent columns": ("clicks", SOLVERS + "quasi_newton.planner.affordable_size", never),
     "working sets": (
         "logistic newsgroups, L1",
         SOLVERS + "quasi_newton.working_set.MIN_NEWCOMERS",

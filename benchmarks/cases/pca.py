@@ -106,8 +106,8 @@ def method_race(
     )
 
 
-def incremental_race(data: Data, k: int, batch: int | None) -> Race:
-    """`fit` if `batch` is None, and otherwise a loop of `partial_fit`."""
+def incremental_race(data: Data, k: int, batch: int | None, transform: bool = False) -> Race:
+    """`fit` if `batch` is None, and otherwise a loop of `partial_fit`, and perhaps `transform`."""
     X = data()
     truth = exact_variances(X, k)
 
@@ -117,6 +117,8 @@ def incremental_race(data: Data, k: int, batch: int | None) -> Race:
         model = kind(k)
         for start in range(0, X.shape[0], batch):
             model.partial_fit(X[start : start + batch])
+            if transform:
+                model.transform(X[start : start + batch])
         return model.explained_variance_
 
     kinds = {"scikit-learn": decomposition.IncrementalPCA, OURS: simdlearn.IncrementalPCA}
@@ -221,3 +223,7 @@ for n, d, k, batch in [(1000, 9, 3, 10), (20_000, 131, 17, 500), (2000, 1501, 10
     data, name = partial(factors, n, d), f"{n:,} x {d:,}, k={k}"
     SWEEP[f"IncrementalPCA fit {name}"] = partial(incremental_race, data, k, None)
     SWEEP[f"IncrementalPCA batches of {batch}, {name}"] = partial(incremental_race, data, k, batch)
+for k, batch in [(20, 256), (20, 512), (50, 1024)]:
+    FULL[f"IncrementalPCA and transform, batches of {batch:,} x 2,048, k={k}"] = partial(
+        incremental_race, partial(factors, 8192, 2048), k, batch, transform=True
+    )

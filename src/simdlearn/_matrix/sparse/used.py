@@ -34,10 +34,11 @@ def without_empty_columns(X: Any, at_least: int = 1) -> tuple[Any, Columns]:
     n, d = X.shape
     if d < LEAST_WIDTH or not issparse(X):
         return X, Columns(d)
-    used = mark_columns(X.indices[: X.nnz], d) if X.format == "csr" else np.diff(X.indptr) > 0
-    n_used = int(np.count_nonzero(used))
-    if 2 * max(n_used, at_least) > d:
-        return X, Columns(d)
+    for end in X.nnz // 8, X.nnz:  # the first rows often use half of the columns already
+        used = mark_columns(X.indices[:end], d) if X.format == "csr" else np.diff(X.indptr) > 0
+        n_used = int(np.count_nonzero(used))
+        if 2 * max(n_used, at_least) > d:
+            return X, Columns(d)
     used[np.flatnonzero(~used[:at_least])[: max(at_least - n_used, 0)]] = True
     kept = np.flatnonzero(used)
     narrow = type(X)((n, len(kept)))
