@@ -42,7 +42,7 @@ SETTLING_EPOCHS, BRISK, SLOW = 3, 0.2, 0.7
 # coupling: more slows the rows, and less slows it. It is kept between these for each row.
 BIAS_COUPLING, BIAS_COUPLING_PER_ROW = 110, (0.006, 0.05)
 # A proof is tried once the epochs' own measure of the gap is this share of what is allowed.
-HOPEFUL = 0.3
+HOPEFUL = 0.6
 
 
 class Variant(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..objective import Penalty, Point, Progress, Trace, evaluate
 from .curvature import Diagonal
+from .frequent import FrequentBlocks
 from .line_search import search_line
 from .planner import Planner
 from .shared_axes import Rotated
@@ -60,7 +61,8 @@ def descend(
         shrinkage = rate = gap / gaps[-2] if gaps[-2] > 0 else 1
         # A diagonal's rate is not to be relied on, and nor is an L1 model's.
         steady = l1 is None and not isinstance(curvature, Diagonal) and 0 < rate < 0.5
-        if isinstance(curvature, Rotated) and len(gaps) > RATE_STEPS + 1 and gaps[-1 - RATE_STEPS]:
+        uneven = isinstance(curvature, Rotated | FrequentBlocks)
+        if uneven and len(gaps) > RATE_STEPS + 1 and gaps[-1 - RATE_STEPS]:
             rate = (gap / gaps[-1 - RATE_STEPS]) ** (1 / RATE_STEPS)
             steady = 0 < rate < 1
         steps_left = log(aim / gap, rate) if steady and 0 < aim < gap else np.inf

@@ -151,7 +151,8 @@ class Planner:
             return False
         steps = self.spent - self.spent_at_build + self.step_cost
         plan = self._best_plan(self._budget())
-        if plan.cost > SAVED_SHARE * steps_left * self.step_cost:
+        blocks = FREQUENT_SHARE * self.spent if self.has_blocks and not plan.n_rows else 0
+        if plan.cost + blocks > SAVED_SHARE * steps_left * self.step_cost:
             return False
         # Once the exact Hessian is earned, there is nothing to save up for. But a damped one needs
         # its secants, which a new one would discard.
