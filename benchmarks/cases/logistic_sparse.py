@@ -1,7 +1,7 @@
 """Logistic regression on large sparse data, against scikit-learn's default and the specialists.
 
-Snap ML and multi-core LIBLINEAR get all the cores, and the loosest tolerance that was found to
-reach the optimum. LIBLINEAR's time includes its copy of X, as every contestant's includes its own.
+Snap ML and multi-core LIBLINEAR get all the cores. Snap ML penalises the intercept, so it can reach
+this optimum only without one. LIBLINEAR's time includes its copy of X.
 """
 
 from collections.abc import Callable
@@ -164,8 +164,8 @@ CASES = {
         DEFAULT | specialists(3e-4, 1e-4),
         fit_intercept=False,
     ),
-    "clicks 1,000,000 x 2^22": partial(
-        fit_race, partial(clicks, 1_000_000, 22), DEFAULT | specialists(1e-3, 1e-4)
+    "clicks 200,000 x 2^20": partial(
+        fit_race, partial(clicks, 200_000, 20), DEFAULT | specialists(1e-3, 1e-4)
     ),
     "clicks 200,000 x 2^16, L1": partial(
         fit_race, partial(clicks, 200_000, 16), specialists(1e-3, 1e-4), l1_ratio=1
