@@ -4,7 +4,7 @@ from simdlearn._core.threads import serial_blas
 from simdlearn.linear_model._solvers import certifier
 from simdlearn.linear_model._solvers import routes as choice
 from simdlearn.linear_model._solvers.dual import ascent
-from simdlearn.linear_model._solvers.quasi_newton import planner, working_set
+from simdlearn.linear_model._solvers.quasi_newton import by_columns, planner, working_set
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +44,9 @@ def routes(monkeypatch):
     watch(planner.Planner, "build", curvature)
     watch(planner, "Rotated", lambda *_: "shared axes")
     watch(certifier.Certifier, "exact_point", lambda *_: "rough")
+    watch(
+        by_columns, "ColumnModel", lambda model, *_: "preconditioned" if model.blocks else "columns"
+    )
     watch(planner.SturdyPlanner, "build", lambda *_: "sturdy")
     watch(certifier, "_tilt_by_root", lambda *_: "root")
     watch(working_set, "_likely_features", lambda *_: "working set")

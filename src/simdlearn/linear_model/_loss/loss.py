@@ -170,8 +170,9 @@ class LocalLoss(LogisticLoss):
             and X.size * n_classes >= ROUGH_WORK
         )
         self._block_rows = MAX_ERRORS // n_classes + 1 if self.has_rough_pass else self.n_rows
+        self.keeps_errors = self.n_rows <= self._block_rows
         self.row_pass = RowPass(
-            X, *rows[:2], shift, self.n_scores, fit_intercept, self.n_rows <= self._block_rows
+            X, *rows[:2], shift, self.n_scores, fit_intercept, self.keeps_errors
         )
         self.n_terms, self.n_stored = self.row_pass.n_terms, self.row_pass.n_stored
 
@@ -206,7 +207,7 @@ class LocalLoss(LogisticLoss):
 
     def scored(self, coef: np.ndarray, rough: bool = False) -> Iterator[ScoredRows]:
         """The rows, in one block unless their errors would take too much memory."""
-        if self.n_rows > self._block_rows:
+        if not self.keeps_errors:
             for start in range(0, self.n_rows, self._block_rows):
                 yield from self._of_rows(slice(start, start + self._block_rows)).scored(coef, rough)
             return

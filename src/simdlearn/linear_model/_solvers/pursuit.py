@@ -17,6 +17,7 @@ from .objective import (
     evaluate,
 )
 from .proof import Prover
+from .quasi_newton.by_columns import descend_by_columns, suits_columns
 from .quasi_newton.descent import descend
 from .quasi_newton.planner import Planner, SturdyPlanner, largest_model
 from .quasi_newton.working_set import descend_on_working_sets
@@ -35,6 +36,8 @@ def pursue(planner: Planner, penalty: Penalty, point: Point, goal: Goal, trace: 
     loss = planner.loss
     pursuit = _Pursuit(Prover(loss, penalty, goal.allowed), goal, trace)
     solver = descend if penalty.l1 is None else descend_on_working_sets
+    if penalty.l1 is not None and suits_columns(loss, penalty, point):
+        solver = descend_by_columns
     status = pursuit.follow(solver(planner, penalty, point, goal.aim, trace), planner)
     if status is Status.STALLED and goal.allowed < np.inf and not loss.stacked:
         pursuit.prover.by_root, pursuit.prover.n_failures = True, 0

@@ -1,5 +1,16 @@
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
+class Effort(NamedTuple):
+    n_rounds: int
+    tolerance: float
+    n_steps: int
+
+def search_model(
+    products: list, model: tuple, effort: Effort, preconditioner: Callable | None = ...
+) -> tuple[np.ndarray, bool, int]: ...
 def minimise_lasso_model(
     blocks: np.ndarray,
     scale: float,

@@ -1,13 +1,15 @@
-"""Minimises g.d + d.B.d / 2 + l1.|w + d|, where B is block-diagonal plus low rank.
+"""Minimises g.d + d.B.d / 2 + l1.|w + d|, given B as a `Product`.
 
 Coordinate descent finds which coefficients are zero, and is slow to settle the rest when they are
 correlated. Conjugate gradients are good at just that, so the two alternate.
 """
 
-from libc.math cimport copysign, fabs
+from libc.math cimport INFINITY, copysign, fabs
 from scipy.linalg.cython_blas cimport daxpy, ddot
 
 from simdlearn._core.runtime cimport Index, poll_signals
+
+from collections import namedtuple
 
 import numpy as np
 
@@ -15,24 +17,41 @@ from .active_set import minimise_dense_model
 
 cdef enum:
     MAX_ROUNDS = 100
-    # A model that has not settled by then is ill-conditioned, and a dense factor is quicker.
-    ROUNDS_BEFORE_DENSE = 4
     MAX_DENSE_COEFFICIENTS = 1000
     # Rounds on one dense block are dearer, so a factor pays up to this size.
     MAX_FACTORED_BLOCK = 3000
     SWEEPS_PER_ROUND = 3
-    MAX_CONJUGATE_STEPS = 200
     MAX_HALVINGS = 6
 
-# A round that adds less than this share of the gain ends the search. An approximate model does not
-# deserve a precise minimum.
-cdef double TOLERANCE = 3e-3
+# A search has at most `n_rounds`, each with at most `n_steps` of conjugate gradients. It has
+# settled when a round adds less than the `tolerance` times the gain so far.
+Effort = namedtuple("Effort", "n_rounds tolerance n_steps")
+# A model that has not settled by then is ill-conditioned, and a dense factor is quicker.
+BEFORE_DENSE = Effort(4, 3e-3, 200)
+# Conjugate gradients stop at this share of their first squared residual.
+cdef double RESIDUAL_SHARE = 0.03
 # Keeps the model bounded along dependent columns.
 cdef double DAMPING = 1e-12
 
 
 cdef class Product:
     """B times a vector that is built one entry at a time."""
+
+    cdef void clear(self) noexcept nogil:
+        pass
+
+    cdef void add(self, Index i, double amount) noexcept nogil:
+        pass
+
+    cdef double entry(self, Index i) noexcept nogil:
+        return 0
+
+    cdef double diagonal(self, Index i) noexcept nogil:
+        return 0
+
+
+cdef class BlockProduct(Product):
+    """For a block-diagonal B plus a term of low rank."""
 
     cdef const double[:, :, ::1] blocks
     cdef const double[:, ::1] left, right
@@ -86,7 +105,8 @@ cdef class Search:
     cdef const double[::1] gradient, l1
     cdef double[::1] w, inverse, slope, residual, direction, image, step
     cdef Index[::1] face
-    cdef Index n_face
+    cdef object preconditioner, solve
+    cdef Index n_face, n_products
 
     def __init__(self, moved, trial, gradient, start, l1):
         cdef Index i, n = len(start)
@@ -107,6 +127,7 @@ cdef class Search:
         """Minimise over each coordinate in turn, and return the gain."""
         cdef double gain = 0, slope, target, change
         cdef Index i
+        self.n_products += 1
         for i in range(self.w.shape[0]):
             slope = self.gradient[i] + self.moved.entry(i)
             target = self.w[i] - slope * self.inverse[i]
@@ -122,6 +143,7 @@ cdef class Search:
         """Set image = B direction on the face, and return their product."""
         cdef double total = 0
         cdef Index a
+        self.n_products += 1
         self.trial.clear()
         for a in range(self.n_face):
             self.trial.add(self.face[a], self.direction[a])
@@ -130,37 +152,51 @@ cdef class Search:
             total += self.image[a] * self.direction[a]
         return total
 
-    cdef int solve_on_face(self, double tolerance) except -1 nogil:
+    cdef double precondition(self, bint new_face) except? -1 nogil:
+        """Set image = about B^-1 residual on the face, and return their product."""
+        cdef double size = 0
+        cdef Index a
+        if self.preconditioner is None:
+            for a in range(self.n_face):
+                self.image[a] = self.residual[a] * self.inverse[self.face[a]]
+        else:
+            with gil:
+                if new_face:
+                    self.solve = self.preconditioner(np.asarray(self.face)[:self.n_face])
+                np.asarray(self.image)[:self.n_face] = self.solve(
+                    np.asarray(self.residual)[:self.n_face]
+                )
+        for a in range(self.n_face):
+            size += self.image[a] * self.residual[a]
+        return size
+
+    cdef int solve_on_face(self, Index n_steps) except -1 nogil:
         """Set `step` to the minimum over the nonzero coefficients, as if no sign could change."""
-        cdef double size = 0, first_size, last_size, curvature
-        cdef Index i, a, _
+        cdef double size, first_size, last_size = INFINITY, curvature
+        cdef Index i, a, _step
         self.n_face = 0
         for i in range(self.w.shape[0]):
             if self.w[i] or not self.l1[i]:
                 a, self.n_face = self.n_face, self.n_face + 1
-                self.face[a], self.step[a] = i, 0
+                self.face[a], self.step[a], self.direction[a] = i, 0, 0
                 self.slope[a] = (
                     self.gradient[i] + self.moved.entry(i) + copysign(self.l1[i], self.w[i])
                 )
                 self.residual[a] = -self.slope[a]
-                self.direction[a] = self.residual[a] * self.inverse[i]
-                size += self.direction[a] * self.residual[a]
-        first_size = size
-        for _ in range(min(3 * self.n_face, <Index>MAX_CONJUGATE_STEPS)):
+        first_size = size = self.precondition(True)
+        for _step in range(min(3 * self.n_face, n_steps)):
             poll_signals()
+            for a in range(self.n_face):
+                self.direction[a] = self.image[a] + size / last_size * self.direction[a]
             curvature = self.curvature_along()
             if not curvature > 0:
                 break
-            last_size, size = size, 0
             for a in range(self.n_face):
-                self.step[a] += last_size / curvature * self.direction[a]
-                self.residual[a] -= last_size / curvature * self.image[a]
-                size += self.residual[a] * self.residual[a] * self.inverse[self.face[a]]
-            if size <= tolerance * first_size:
+                self.step[a] += size / curvature * self.direction[a]
+                self.residual[a] -= size / curvature * self.image[a]
+            last_size, size = size, self.precondition(False)
+            if size <= RESIDUAL_SHARE * first_size:
                 break
-            for a in range(self.n_face):
-                self.direction[a] *= size / last_size
-                self.direction[a] += self.residual[a] * self.inverse[self.face[a]]
         return 0
 
     cdef double follow_step(self) noexcept nogil:
@@ -192,6 +228,31 @@ cdef class Search:
         return 0
 
 
+def search_model(products, model, effort, preconditioner=None):
+    """Return d, whether the search settled, and how many products by B it took.
+
+    `model` is g, w and l1, and `products` are two of B. A `preconditioner` takes the numbers of
+    some coefficients, and gives a solver for their part of B.
+    """
+    cdef Search search = Search(*products, *model)
+    cdef double total = 0, gain
+    cdef Index _sweep, n_steps = effort.n_steps
+    cdef bint settled = False
+    search.preconditioner = preconditioner
+    for _ in range(effort.n_rounds):
+        with nogil:
+            gain = 0
+            for _sweep in range(SWEEPS_PER_ROUND):
+                gain += search.sweep()
+            search.solve_on_face(n_steps)
+            gain += search.follow_step()
+        total += gain
+        settled = not gain > effort.tolerance * total
+        if settled:
+            break
+    return np.asarray(search.w) - model[1], settled, search.n_products
+
+
 def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, bint exact):
     """Return d for B = scale * blocks + left @ right.T. Only the coordinates `free` may move, and
     the later arguments hold only those. Where w + d is zero, d is exactly -w.
@@ -200,26 +261,12 @@ def minimise_lasso_model(blocks, scale, free, left, right, gradient, start, l1, 
     """
     cdef bint small = len(free) <= MAX_DENSE_COEFFICIENTS
     cdef bint factorable = small or (len(blocks) == 1 and len(free) <= MAX_FACTORED_BLOCK)
-    cdef Search search
-    cdef double total = 0, gain
-    cdef int _sweep
     if not (exact and small):
-        search = Search(
-            Product(blocks, scale, free, left, right), Product(blocks, scale, free, left, right),
-            gradient, start, l1,
-        )
-        for _ in range(ROUNDS_BEFORE_DENSE if factorable else MAX_ROUNDS):
-            with nogil:
-                gain = 0
-                for _sweep in range(SWEEPS_PER_ROUND):
-                    gain += search.sweep()
-                search.solve_on_face(10 * TOLERANCE)
-                gain += search.follow_step()
-            total += gain
-            if not gain > TOLERANCE * total:
-                return np.asarray(search.w) - start
-        if not factorable:
-            return np.asarray(search.w) - start
+        products = [BlockProduct(blocks, scale, free, left, right) for _ in range(2)]
+        effort = BEFORE_DENSE if factorable else BEFORE_DENSE._replace(n_rounds=MAX_ROUNDS)
+        moves, settled, _ = search_model(products, (gradient, start, l1), effort)
+        if settled or not factorable:
+            return moves
     block, place = np.divmod(free, blocks.shape[1])
     B = scale * blocks[block[:, None], place[:, None], place] * (block[:, None] == block)
     return minimise_dense_model(B + left @ right.T, gradient, start, l1)

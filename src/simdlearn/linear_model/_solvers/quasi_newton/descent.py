@@ -44,7 +44,7 @@ def descend(
             point = _centred(planner, penalty, point)
         fresh = curvature is None
         if curvature is None:
-            if point.sums.second_moment is None:
+            if point.sums.second_moment is None and planner.uses_moments:
                 point = evaluate(loss, penalty, point.coef, True, point.rough)
             curvature = planner.build(penalty, point)
             if not isinstance(curvature, Diagonal):
@@ -74,7 +74,7 @@ def descend(
         if point.rough and _is_lost_in_noise(gaps):
             point = planner.probe(penalty, refresh, False, point.coef)
             continue
-        probe = partial(planner.probe, penalty, refresh, point.rough)
+        probe = partial(planner.probe, penalty, refresh and planner.uses_moments, point.rough)
         steep = 0.9 if secants else 0.3
         found = None
         if slope < 0:

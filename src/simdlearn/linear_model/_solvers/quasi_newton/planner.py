@@ -83,7 +83,7 @@ class Planner:
 
     # Of the work so far, what a new approximation may cost.
     SHARE = 0.5
-    sturdy = False
+    sturdy, uses_moments = False, True
 
     def __init__(self, loss: LogisticLoss, remember: bool = False) -> None:
         self.loss, self.remember = loss, remember

@@ -5,10 +5,11 @@ from scipy.linalg import blas
 
 from ..l1.lasso import minimise_lasso_model
 from ..objective import Point
+from .column_model import ColumnModel
 from .curvature import Blocks, Diagonal
 from .root_model import Rooted
 
-Curvature = Diagonal | Blocks | Rooted
+Curvature = Diagonal | Blocks | Rooted | ColumnModel
 
 # Pairs remembered: more save passes on hard problems, and cost time and memory in every step.
 MAX_PAIRS, MIN_PAIRS, MEMORY_ENTRIES = 20, 4, 2**19
@@ -55,6 +56,7 @@ def smooth_step(
     point: Point, curvature: Curvature, secants: Secants, softmax: bool
 ) -> tuple[np.ndarray, float]:
     """The quasi-Newton step, and the objective's slope along it."""
+    assert not isinstance(curvature, ColumnModel)
     shape = point.coef.shape
 
     def solve(*vectors: np.ndarray) -> np.ndarray:
@@ -82,7 +84,7 @@ def proximal_step(
     point: Point, l1: np.ndarray, curvature: Curvature, secants: Secants
 ) -> tuple[np.ndarray, float]:
     """The step to the minimum of the quadratic model plus the L1 term, and a bound on its slope."""
-    if isinstance(curvature, Rooted):
+    if isinstance(curvature, Rooted | ColumnModel):
         step = curvature.proximal_step(point.coef, point.gradient, l1)
     else:
         step = _lasso_step(point, l1, curvature, secants)
