@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from cases import logistic, logistic_sparse, pca
+import real_data
+from cases import logistic, logistic_classes, logistic_sparse, pca
 from harness import OURS, best_time
 
 from simdlearn._core import runtime
@@ -19,6 +20,10 @@ CASES = logistic.QUICK | logistic.FULL | pca.QUICK | pca.FULL
 CASES["clicks"] = partial(logistic.fit_race, partial(logistic_sparse.clicks, 200_000, 16), {})
 CASES["word counts"] = partial(logistic.fit_race, logistic.newsgroup_counts, {})
 CASES["text, C=10,000"] = partial(logistic.fit_race, logistic.two_newsgroup_halves, {}, C=1e4)
+CASES["probe"] = partial(
+    logistic.fit_race, partial(logistic_classes.embeddings, 10_000, 384, 50), {}
+)
+CASES["cells, L1"] = partial(logistic.fit_race, real_data.pbmc_log_counts, {}, l1_ratio=1)
 
 
 def never(*_: Any) -> None:
@@ -43,6 +48,9 @@ ROUTES = {
         SOLVERS + "quasi_newton.working_set.MIN_NEWCOMERS",
         10**9,
     ),
+    "rough passes": ("probe", "simdlearn.linear_model._loss.loss.ROUGH_WORK", float("inf")),
+    "shared axes": ("probe", SOLVERS + "quasi_newton.planner.shared_axes", never),
+    "by columns": ("cells, L1", SOLVERS + "pursuit.suits_columns", never),
     "stacked folds": (
         "logistic CV Gaussian 200,000 x 100",
         SOLVERS + "routes.Solver.gains_by_stacking",
