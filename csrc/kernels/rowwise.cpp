@@ -90,7 +90,8 @@ void encode(const float* row, Index n_features, float* code) {
     const Index n_words = (n_features + 3) / 4;
     auto values = [&](Index f) { return load_first(row + f, min(L, n_features - f)); };
     const auto is_low = (lane_numbers<int32_t>() & 2) == 0;
-    auto halves = [&](Vec<float> v) { return Vec<float, 2>{sum(is_low ? v : 0), sum(is_low ? 0 : v)}; };
+    const Vec<float> zero{};
+    auto halves = [&](Vec<float> v) { return Vec<float, 2>{sum(is_low ? v : zero), sum(is_low ? zero : v)}; };
     Vec<float> squares{}, top{};
     for (Index f = 0; f < n_features; f += L) squares += values(f) * values(f), top = max(abs(values(f)), top);
     const float unit = max(__builtin_sqrtf(largest(halves(squares))) / longest_half, largest(top) / largest_byte);

@@ -25,18 +25,19 @@ void multiply_rare(const int16_t* values, int64_t* cursors, Index n, const Fixed
 
 template <int n_vectors>
 SIMD_INLINE void screen_rows(const Strip& strip, Index first, ScreenedQuery& query, const int16_t* products) {
-    Fixed sums[n_vectors];
+    Vec<uint16_t> sums[n_vectors];  // unsigned, so that they may wrap
 #pragma GCC unroll 8
-    for (int v = 0; v < n_vectors; ++v) sums[v] = load(products + first + 2 * L * v);
+    for (int v = 0; v < n_vectors; ++v) sums[v] = Vec<uint16_t>(load(products + first + 2 * L * v));
     for (Index c = 0; c < query.n_common; ++c) {
         const int16_t* column = strip.columns + query.common[c].place + first;
         const Fixed value = Fixed(broadcast(query.common[c].value));
 #pragma GCC unroll 8
-        for (int v = 0; v < n_vectors; ++v) sums[v] += multiply_fixed(load(column + 2 * L * v), value);
+        for (int v = 0; v < n_vectors; ++v)
+            sums[v] += Vec<uint16_t>(multiply_fixed(load(column + 2 * L * v), value));
     }
     int16_t totals[2 * L * n_vectors];
 #pragma GCC unroll 8
-    for (int v = 0; v < n_vectors; ++v) store(totals + 2 * L * v, sums[v]);
+    for (int v = 0; v < n_vectors; ++v) store(totals + 2 * L * v, Fixed(sums[v]));
 
     // A distance is (sizes - 2 overlap) / (1 or, for Jaccard, sizes - overlap).
     const float unit = query.length * (0x1p15f / fixed_length / fixed_length), limit = query.nearest.limit;
@@ -46,11 +47,13 @@ SIMD_INLINE void screen_rows(const Strip& strip, Index first, ScreenedQuery& que
     // Most rows fail a test without the division.
     const float share = is_ratio ? min(limit, 1.01f) : 0;
     const float of_sizes = 1 - share, of_scaled = unit * (2 - share);
-    const float cut = ((is_ratio ? 0 : limit) - of_sizes * size);
+    const float cut = (is_ratio ? 0 : limit) - of_sizes * size;
     uint32_t passed = 0;
 #pragma GCC unroll 16
-    for (Index r = 0; r < 2 * L * n_vectors; r += L)
-        passed |= uint32_t(lanes_below(of_sizes * load(strip.sizes + first + r) - of_scaled * scaled(r), cut) != 0) << r / L;
+    for (Index r = 0; r < 2 * L * n_vectors; r += L) {
+        const V excess = of_sizes * load(strip.sizes + first + r) - of_scaled * scaled(r);
+        passed |= uint32_t(lanes_below(excess, cut) != 0) << r / L;
+    }
     for (; passed; passed &= passed - 1) {
         const Index r = L * __builtin_ctz(passed);
         const V overlap = unit * scaled(r), sizes = size + load(strip.sizes + first + r);

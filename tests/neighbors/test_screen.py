@@ -79,3 +79,9 @@ def test_memory_follows_the_columns_in_use(metric):
     expected = truth(X[600:], X[:600], metric.replace("manhattan", "cityblock"))
     np.testing.assert_allclose(distances, np.sort(expected)[:, :4], rtol=1e-4, atol=1e-7)
     assert peak < 20e6
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "jaccard"])
+def test_a_matrix_with_no_entries(metric):
+    distances, labels = make_space(sparse.csr_array((500, 9)), metric).ranked(3)
+    assert not distances.any() and (labels != np.arange(500)[:, None]).all()

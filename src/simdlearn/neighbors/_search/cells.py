@@ -6,7 +6,7 @@ from .cell_search import search
 from .panels import Panels
 from .recall import Truth, Weights
 from .rowwise import cell_sums
-from .space import Neighbors, Norm, Report, even_parts
+from .space import Neighbors, Norm, Report, even_parts, upkeep
 from .visits import Lists
 
 # More cells mean fewer rows to visit, and more centres to measure. Both costs grow as sqrt(n).
@@ -18,8 +18,6 @@ TRAINING_ROUNDS = 4
 # An approximate search widens through these reaches until it does well enough on a sample.
 REACHES = (0.1, 0.13, 0.16, 0.2, 0.24, 0.29, 0.33, 0.37, 0.41, 0.46, 0.52, 0.6, 0.75)
 RECALL_SAMPLE, COST_SAMPLE = 400, 50
-# A neighbour costs as much to keep in a list that threads share as this many values do to compare.
-VALUES_PER_NEIGHBOR = 6000
 
 
 class Cells:
@@ -57,7 +55,7 @@ class Cells:
 
     def _all_pairs_are_quicker(self, k: int, reach: float) -> bool:
         """Measuring each pair once, for both its rows, beats a search that skips too little."""
-        break_even = 0.5 + VALUES_PER_NEIGHBOR * k / self.rows.size
+        break_even = 0.5 + upkeep(k) / self.rows.size
         if break_even >= 1:
             return False
         n, few = len(self.rows), self.order[:: len(self.rows) // COST_SAMPLE]

@@ -151,9 +151,7 @@ class CodedCells:
         again = np.flatnonzero(unresolved & found.distances.any(axis=1))
         if len(again):
             lists = Lists(asked(again), self.rows, Norm.SQUARED, k + 1).visit_all()
-            best = self._measured(
-                asked(again), np.argsort(self.order)[lists.pop_labels()].astype("i")
-            )
+            best = self._measured(asked(again), np.argsort(self.order)[lists.pop_labels()])
             best = best.closest(k, again if queries is None else None)
             found.labels[again], found.distances[again] = best[:2]
         return found

@@ -23,6 +23,7 @@ from .space import (
     rescale,
     sample_of,
     unit_exponent,
+    upkeep,
 )
 from .vectors import ANGULAR, VectorSpace
 
@@ -34,8 +35,8 @@ PAIR_ENTRIES = 2**15
 MIN_ROWS_FOR_CELLS = 2500
 # An exact search costs up to n * p a row. Below this, that is a small part of the whole fit.
 MAX_EXACT_ENTRIES = 600_000
-# Codes save arithmetic but cost more for each neighbour, so they need wide rows and enough of them.
-MIN_CODED_COLUMNS, MIN_CODED_ROWS_PER_NEIGHBOR = 128, 25
+# Codes save arithmetic but cost more for each neighbour, so they need wide rows.
+MIN_CODED_COLUMNS = 128
 # Neighbours within this share of a row's distance from the centre differ only in float32's last
 # few bits.
 UNRESOLVED = 2.0**-17
@@ -118,7 +119,7 @@ class DenseSpace(VectorSpace):
             return weigh(distances, self.units)
 
         is_wide = self.rows.shape[1] >= MIN_CODED_COLUMNS and self.norm == Norm.SQUARED
-        if is_wide and self.n >= MIN_CODED_ROWS_PER_NEIGHBOR * k:
+        if is_wide and self.n > 4 * k and self.rows.size > upkeep(k):
             if (n_near := near_cell_count(k)) not in self._coded:
                 self._coded = {n_near: CodedCells(self.rows, n_near)}
             if queries is None:

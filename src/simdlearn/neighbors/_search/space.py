@@ -180,6 +180,11 @@ class Space(ABC):
         return found
 
 
+def upkeep(k: int) -> int:
+    """The work of keeping a row's k nearest in a sorted list, in float32 values compared."""
+    return 35 * k * (k + 100)
+
+
 def even_parts(sizes: np.ndarray, most: int) -> np.ndarray:
     """The bounds that cut each of some consecutive runs evenly, into the fewest parts of `most`."""
     parts = -(-sizes // most)

@@ -107,16 +107,12 @@ class SparseSpace(VectorSpace):
         found = Neighbors(np.empty((m, k), np.int32), np.empty((m, k), np.float32))
         for first in range(0, m, SCREENED_ROWS):
             rows = np.arange(first, min(first + SCREENED_ROWS, m))
-            labels, distances, bounds = self._screen.search(
-                asked, first, rows[-1] + 1, n_candidates
-            )
-            candidates = Neighbors(labels, distances)
-            best = candidates.closest(k, rows if X is None else None)
+            *candidates, bounds = self._screen.search(asked, first, rows[-1] + 1, n_candidates)
+            best = Neighbors(*candidates).closest(k, rows if X is None else None)
             found.labels[rows], found.distances[rows] = best[:2]
             if len(doubtful := rows[best.distances.max(axis=1) > bounds]):
-                best = self.scan(k + 1, queries[doubtful]).closest(
-                    k, doubtful if X is None else None
-                )
+                best = self.scan(k + 1, queries[doubtful])
+                best = best.closest(k, doubtful if X is None else None)
                 found.labels[doubtful], found.distances[doubtful] = best[:2]
             if self.report:
                 self.report(len(rows))
