@@ -167,8 +167,12 @@ CASES = {
     "clicks 200,000 x 2^20": partial(
         fit_race, partial(clicks, 200_000, 20), DEFAULT | specialists(1e-3, 1e-4)
     ),
-    "clicks 200,000 x 2^16, L1": partial(
-        fit_race, partial(clicks, 200_000, 16), specialists(1e-3, 1e-4), l1_ratio=1
+    "clicks 200,000 x 2^16, L1, no intercept": partial(
+        fit_race,
+        partial(clicks, 200_000, 16),
+        specialists(1e-3, 1e-3),
+        l1_ratio=1,
+        fit_intercept=False,
     ),
     "text, no intercept": partial(
         fit_race, two_newsgroup_halves, DEFAULT | specialists(1e-3, 1e-3), fit_intercept=False
