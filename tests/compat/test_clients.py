@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.pipeline import make_pipeline
 
@@ -46,11 +47,9 @@ def use_scanpy():
             assert "descent" in phases, "scanpy did not use simdlearn's TSNE"
         assert_allclose(cells.uns["pca"]["variance"], variances, rtol=1e-4)
         assert trustworthiness(X, cells.obsm["X_tsne"]) > 0.98
-    ours, graphs = simdlearn.KNeighborsTransformer(n_neighbors=15), []
-    for transformer in ours, simdlearn.to_sklearn(ours):
-        sc.pp.neighbors(cells, transformer=transformer)
-        graphs.append(cells.obsp["connectivities"].toarray())
-    assert_allclose(*graphs, atol=1e-3)
+    sc.pp.neighbors(cells, transformer=simdlearn.KNeighborsTransformer(n_neighbors=15))
+    found = [np.sort(row[row > 0])[:14] for row in cells.obsp["distances"].toarray()]
+    assert_allclose(found, np.sort(cdist(*[cells.obsm["X_pca"]] * 2))[:, 1:15], rtol=1e-5)
     sc.pp.pca(cells, n_comps=20, zero_center=False)
     lengths = np.linalg.norm(cells.obsm["X_pca"], axis=0)  # scikit-learn's would be rougher
     assert_allclose(lengths, np.linalg.svd(X.astype(float), compute_uv=False)[:20], rtol=1e-5)
