@@ -14,7 +14,7 @@ from harness import OURS, WANTED_LEAD, Result, describe_limit, format_seconds
 TEACHING = re.compile(r"Python loop")
 # A case's name, up to its data.
 METHOD = re.compile(r"((?!\b(of|into|pbmc3k|hiv_ecfp4|newsgroups)\b)\D)+")
-FAMILY_COLORS = {"t-SNE": "#0072B2", "logistic": "#E69F00", "PCA": "#009E73"}
+FAMILY_COLORS = {"t-SNE": "#0072B2", "logistic": "#E69F00", "PCA": "#009E73", "search": "#56B4E9"}
 
 
 class Outcome(NamedTuple):
