@@ -48,8 +48,8 @@ def test_the_optimum_is_reached(monkeypatch, routes, limit, route, l1_ratio):
     if limit:
         monkeypatch.setattr(by_columns, limit, 0)
         monkeypatch.setattr(by_columns, "ENTRIES_PER_VALUE", 0)
-    X, y = make_text(400, 900, 5)
-    weights = np.arange(400) % 3
-    model = LogisticRegression(C=10, l1_ratio=l1_ratio, tol=1e-5).fit(X, y, weights)
+    X, y = make_text(200, 900, 4)
+    weights = np.arange(200) % 3
+    model = LogisticRegression(C=10, l1_ratio=l1_ratio, tol=1e-6).fit(X, y, weights)
     assert route in routes
     assert l1_violation(model, X, y, weights) < 1e-3

@@ -209,3 +209,14 @@ def test_an_outlier_beside_a_long_run_of_zero_weights(outlier):
     X, y = make_data(600, 20)
     weights, X[0, :3], y[0] = np.arange(600) < 200, 1e8, outlier
     assert_optimal(LogisticRegression().fit(X, y, weights), X[:200], y[:200])
+
+
+@pytest.mark.parametrize("shape", [(200, 3), (3000, 100)])
+def test_a_warm_start_whose_loss_is_zero(rng, shape):
+    X = rng.normal(size=shape)
+    X[:, 0] += np.sign(X[:, 0])
+    model = LogisticRegression(C=np.inf, warm_start=True, fit_intercept=False)
+    for scale in 1, 1000:
+        with pytest.warns(ConvergenceWarning, match="separable"):
+            model.fit(scale * X, X[:, 0] > 0)
+    assert model.score(X, X[:, 0] > 0) == 1

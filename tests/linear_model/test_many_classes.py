@@ -46,7 +46,7 @@ def test_a_tight_tolerance_passes_the_precision_of_float32():
 
 def test_with_an_l1_term():
     X, y = embeddings()
-    assert l1_violation(LogisticRegression(l1_ratio=0.5).fit(X, y), X, y) < 1e-2
+    assert l1_violation(LogisticRegression(C=0.1, l1_ratio=0.5).fit(X, y), X, y) < 1e-2
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
@@ -54,6 +54,21 @@ def test_values_beyond_the_range_of_float32(scale):
     X, y = embeddings()
     plain, scaled = (LogisticRegression(C=unit**-2).fit(X * unit, y) for unit in (1, scale))
     assert objective(scaled, X * scale, y) == pytest.approx(objective(plain, X, y), 1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e10, 1e21])
+def test_one_outsize_column_costs_few_passes(monkeypatch, scale):
+    passes, evaluate = [], loss.LocalLoss.evaluate
+    monkeypatch.setattr(
+        loss.LocalLoss, "evaluate", lambda *given: passes.append(0) or evaluate(*given)
+    )
+    X, y = embeddings()
+    X[:, 0] = np.random.default_rng(0).random(len(X))
+    LogisticRegression().fit(X, y)
+    plain = len(passes)
+    X[:, 0] *= scale
+    assert LogisticRegression().fit(X, y).optimality_gap_ <= 1e-6
+    assert len(passes) < 4 * plain
 
 
 def test_memory_holds_no_score_for_each_row_and_class(monkeypatch):

@@ -154,6 +154,8 @@ class Rows(NamedTuple):
 class LocalLoss(LogisticLoss):
     """Rows in memory. A sparse X has had its shift subtracted already."""
 
+    _last_was_rough = False
+
     def __init__(self, X: Any, rows: Rows, shift: np.ndarray, fit_intercept: bool) -> None:
         self.X, self.rows, self.shift = X, rows, shift
         self.fit_intercept, self.class_totals = fit_intercept, rows.class_totals
@@ -196,6 +198,7 @@ class LocalLoss(LogisticLoss):
         return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
 
     def evaluate(self, coef: np.ndarray, moments: bool, rough: bool = False) -> Evaluation:
+        self._last_was_rough = rough  # a Hessian need be no better than the gradient
         loss, sums = self.row_pass(coef, 3 if moments else 1, rough)
         return Evaluation(loss, *sums) if moments else Evaluation(loss, sums[0])
 
@@ -224,7 +227,7 @@ class LocalLoss(LogisticLoss):
             share = -(-n_rows * len(rows.labels) // self.n_rows)
             return rows.hessian(share)[None] if coupled else rows.hessian_blocks(share)
 
-        return reduce(iadd, map(of_block, self.scored(coef, self.has_rough_pass)))
+        return reduce(iadd, map(of_block, self.scored(coef, self._last_was_rough)))
 
     def pass_cost(self) -> float:
         K = self.n_scores

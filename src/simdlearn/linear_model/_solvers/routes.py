@@ -187,6 +187,7 @@ def _first_pass(
         size = abs(point.gradient.sum()) + (point.sums.second_moment.sum() if moments else 0)
         if size < (ROUGH_RANGE if rough else np.inf):
             return point
+        loss.has_rough_pass = False  # for the rest of a path too
     return None
 
 

@@ -47,7 +47,7 @@ cdef class Columns:
         self.starts, self.index_starts = np.zeros((2, n + 1), np.intp)
         room = np.minimum(
             np.diff(self.first_slot)[classes],
-            np.where(features < 0, np.inf, np.diff(X.indptr)[features] / FULL_SHARE + 1),
+            np.append(np.diff(X.indptr) / FULL_SHARE + 1, np.inf)[features],
         )
         self.values = np.empty(int(room.sum()) + 1)  # of which only the start is touched
         self.slots = np.empty(int(FULL_SHARE * room.sum()) + self.n_rows, np.int32)

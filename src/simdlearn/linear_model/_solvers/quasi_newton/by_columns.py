@@ -72,9 +72,11 @@ class ColumnPlanner(Planner):
     def can_improve(self) -> bool:
         return False
 
-    def has_room(self) -> bool:
-        room = max(ALWAYS_ALLOWED_ENTRIES, ENTRIES_PER_VALUE * self.loss.n_stored)
-        return self.model is None or self.model.columns.size <= room
+    def has_room(self, point: Point) -> bool:
+        """By the last model's size, and by what whole columns would take at this point."""
+        loss, last = self.loss, self.model.columns.size if self.model else 0
+        whole = np.count_nonzero(point.coef) * (loss.n_stored / loss.n_features)
+        return max(last, whole) <= max(ALWAYS_ALLOWED_ENTRIES, ENTRIES_PER_VALUE * loss.n_stored)
 
     def is_stuck(self) -> bool:
         return len(self.gaps) > PATIENCE and self.gaps[-1] > self.gaps[-1 - PATIENCE] / 4
@@ -116,12 +118,12 @@ def descend_by_columns(
     planner = ColumnPlanner(loss, penalty, point)
     if not point.coef[:, : loss.n_features].any():
         point = _along_stronger_penalties(planner, penalty, point)
-    if planner.has_room():
+    if planner.has_room(point):
         for progress in descend(planner, penalty, point, aim, trace):
             planner.observe(progress.estimate)
             yield progress
             point, _, work = progress
-            if not planner.has_room() or planner.is_stuck():
+            if not planner.has_room(point) or planner.is_stuck():
                 break
         else:
             return
@@ -135,7 +137,7 @@ def _along_stronger_penalties(planner: ColumnPlanner, penalty: Penalty, point: P
     """One step under each of a falling series, which keeps the early models small."""
     assert penalty.l1 is not None
     factor = (np.abs(point.gradient).max(axis=0) * reciprocal(penalty.l1)).max()
-    while PATH_RATIO**-0.5 < (factor := PATH_RATIO * factor) < np.inf and planner.has_room():
+    while PATH_RATIO**-0.5 < (factor := PATH_RATIO * factor) < np.inf and planner.has_room(point):
         stronger, l1 = penalty.scaled(factor), penalty.l1 * factor
         point = _under(stronger, point)
         step, slope = proximal_step(point, l1, planner.build(stronger, point), Secants(1))

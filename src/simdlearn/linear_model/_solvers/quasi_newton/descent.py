@@ -54,7 +54,7 @@ def descend(
         else:
             step, slope = proximal_step(point, l1, curvature, secants)
             planner.count_lasso_model(int(np.count_nonzero(point.coef)))
-        gap = abs(slope) / 2 / point.value
+        gap = abs(slope) / 2 / point.value if point.value else 0.0
         yield Progress(point, gap, planner.work)
 
         gaps.append(gap)

@@ -184,7 +184,7 @@ class Planner:
         if not n_rows:
             if frequent := self._frequent_blocks(penalty, point):
                 return frequent
-            axes = self._axes_for(point) if rotates else None
+            axes = self._axes_for(penalty, point) if rotates else None
             if axes:
                 return Rotated(self.loss, penalty, point, axes)
             return Diagonal(self.loss, penalty, point)
@@ -204,7 +204,7 @@ class Planner:
         self.spent_at_build, self.has_blocks = self.spent, True
         return FrequentBlocks(loss, penalty, point, size)
 
-    def _axes_for(self, point: Point) -> Axes | None:
+    def _axes_for(self, penalty: Penalty, point: Point) -> Axes | None:
         """Shared axes, found once steps have paid for a part of them."""
         loss, size = self.loss, self.loss.n_terms
         if self.axes is None and size**2 <= hessian_room(loss):
@@ -213,7 +213,7 @@ class Planner:
             cost = fixed + min(n_rows, loss.n_rows) * per_row / 2 + AXES_COST * size**3
             if cost <= AXES_STEPS * (self.spent + self.step_cost):
                 self._count(cost)
-                self.axes = shared_axes(loss, point, n_rows)
+                self.axes = shared_axes(loss, penalty, point, n_rows)
         return self.axes
 
     def resume(self, penalty: Penalty, point: Point) -> Blocks | None:

@@ -20,6 +20,8 @@ from .curvature import GROSS_ERROR, Diagonal, reciprocal
 # What float32 may leave wrong in a Gram matrix, relative to its diagonal, and float64 in its
 # eigenvalues, relative to the largest.
 GRAM_ROUNDING, EIGENVALUE_ROUNDING = 1e-6, 1e-14
+# Of the columns' curvatures, so that eigenvalues resolve them all.
+WIDEST_SPREAD = 1e7
 # Curvatures within this ratio of each other can be rotated in float32.
 FLOAT32_SPREAD = 1e5
 
@@ -30,7 +32,7 @@ class Axes(NamedTuple):
     diagonal: np.ndarray  # along the features
 
 
-def shared_axes(loss: LogisticLoss, point: Point, n_rows: int) -> Axes | None:
+def shared_axes(loss: LogisticLoss, penalty: Penalty, point: Point, n_rows: int) -> Axes | None:
     """From about `n_rows` rows, unless those overflow or have no curvature."""
     step, p = loss.n_rows // n_rows, loss.n_features
     sample = (step > 1 and loss.of_every(step)) or loss
@@ -46,6 +48,11 @@ def shared_axes(loss: LogisticLoss, point: Point, n_rows: int) -> Axes | None:
     gram = gram + np.diag(floors)
     if not 0 < gram.trace() < np.inf:
         return None
+    # Outsize columns shrink, or rounding would hide the others. `Rotated` mends their scale.
+    diagonal = gram.diagonal()
+    least = max(diagonal[diagonal > 0].min(), penalty.l2[0] * sample.n_rows / loss.n_rows)
+    shrinkage = np.maximum(diagonal / least / WIDEST_SPREAD, 1) ** -0.5
+    gram = gram * shrinkage * shrinkage[:, None]
     variances, directions = descending_eigh(gram)
     return Axes(directions, variances.clip(EIGENVALUE_ROUNDING * variances[0]), gram.diagonal())
 
