@@ -11,6 +11,7 @@ from scipy import sparse
 
 from simdlearn import PCA, IncrementalPCA
 from simdlearn._core import memory
+from simdlearn._core.threads import limit_threads
 from simdlearn.decomposition import _incremental_pca
 from simdlearn.decomposition._solvers import stream as _stream
 
@@ -109,7 +110,8 @@ def test_peak_memory_is_as_the_manual_says(rng, monkeypatch, dependent):
     X[:, 0] = X[:, 1] if dependent else X[:, 0]
     tracemalloc.start()
     try:
-        fed(IncrementalPCA(5), np.split(X, 48)).transform(X[:1])
+        with limit_threads(1):  # each further thread has a megabyte of scratch, at any size
+            fed(IncrementalPCA(5), np.split(X, 48)).transform(X[:1])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
