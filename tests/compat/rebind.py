@@ -76,8 +76,8 @@ def pytest_collection_modifyitems(config, items):
     for module, cases in groupby(items, lambda item: item.module):
         cases = list(cases)
         if config.getoption("own"):
-            rebound = [cls for cls in CLASSES if hasattr(module, cls.__name__)]
-            assert rebound and all(getattr(module, cls.__name__) is cls for cls in rebound)
+            named = {value for value in vars(module).values() if isinstance(value, type)}
+            assert named & CLASSES.keys() and not named & {cls._original for cls in CLASSES}
         else:
             users = users_of_our_classes(module)
             cases = [case for case in cases if users & set(re.findall(r"\w+", case.name))]
