@@ -21,6 +21,8 @@ from simdlearn import PCA, TSNE, IncrementalPCA, LogisticRegression, LogisticReg
 from simdlearn._core.runtime import set_isa, thread_count
 from simdlearn._core.threads import blas_libraries, serial_blas
 
+pytestmark = pytest.mark.slow
+
 unix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or interval timers")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
 

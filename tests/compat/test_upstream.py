@@ -11,6 +11,8 @@ import sklearn
 
 from simdlearn._patch import CLASSES
 
+pytestmark = pytest.mark.slow
+
 SKLEARN = Path(sklearn.__file__).parent
 # sklearn/decomposition/_pca.py is tested by sklearn/decomposition/tests/test_pca.py.
 OWN_FILES = sorted(

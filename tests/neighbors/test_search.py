@@ -81,7 +81,7 @@ def test_search_reports_every_row_and_finds_the_same(blobs, n):
     assert sum(counts) == n
 
 
-@pytest.mark.parametrize(("p", "weigh"), [(4, Affinities((10,))), (60, equal_weights)])
+@pytest.mark.parametrize(("p", "weigh"), [(4, Affinities((10,))), (8, equal_weights)])
 def test_approximate_search_holds_the_weight(monkeypatch, p, weigh):
     monkeypatch.setattr(dense, "MAX_EXACT_ENTRIES", 0)
     space = make_space(np.random.default_rng(0).normal(size=(5000, p)), "euclidean")

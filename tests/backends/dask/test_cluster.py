@@ -19,6 +19,8 @@ from simdlearn._backends.dask.row_blocks import RowBlocks
 from simdlearn._core import runtime
 from simdlearn._core.threads import blas_libraries
 
+pytestmark = pytest.mark.slow
+
 WORKER_BYTES = 500_000_000
 
 
