@@ -13,6 +13,8 @@ from .small_newton import MAX_UNKNOWNS
 
 # Up to this many entries, a search for equal rows and a copy cost little beside such a fit.
 MAX_ENTRIES = 2**17
+# About this many columns usually show that no two rows are equal.
+MARKED_COLUMNS = 200
 
 
 def merged_repeats(X: Any, rows: Rows) -> tuple[Any, Rows]:
@@ -21,10 +23,11 @@ def merged_repeats(X: Any, rows: Rows) -> tuple[Any, Rows]:
     n_unknowns = (d + 1) * (n_classes if n_classes > 2 else 1)
     if n_unknowns <= MAX_UNKNOWNS or n * d > MAX_ENTRIES or not isinstance(X, np.ndarray):
         return X, rows
+    some = X[:, :: d // MARKED_COLUMNS + 1]
     with np.errstate(all="ignore"):
-        marks = np.einsum("ij,j", X, np.cos(np.arange(d, dtype=X.dtype)))
+        marks = np.einsum("ij,j", some, np.cos(np.arange(some.shape[1], dtype=X.dtype)))
     all_count = rows.weights is None or rows.weights.all()
-    if not np.isfinite(marks).all() or (all_count and len(np.unique(marks)) == n):
+    if (all_count and len(set(marks.tolist())) == n) or not np.isfinite(X).all():
         return X, rows
     table = np.ascontiguousarray(np.column_stack([X, rows.labels]))
     _, firsts, places = np.unique(table.view(f"V{table[0].nbytes}").ravel(), True, True)
