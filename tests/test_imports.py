@@ -67,6 +67,7 @@ def test_no_import_is_late():
     assert not [(user, used) for user, used, late in IMPORTS if late]
 
 
+@pytest.mark.slow
 def test_optional_packages_are_imported_on_first_use():
     code = (
         "import sys, simdlearn\n"

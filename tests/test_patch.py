@@ -73,6 +73,7 @@ def run(folder, *arguments):
 
 
 @pytest.mark.parametrize(("folder", "target"), [(".", ["app/main.py"]), ("app", ["-m", "main"])])
+@pytest.mark.slow
 def test_a_program_runs_with_its_own_arguments_imports_and_status(tmp_path, folder, target):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/main.py").write_text(PROGRAM)

@@ -56,6 +56,7 @@ def test_wrappers_give_scikit_learn_s_probabilities(wrap):
 
 
 @pytest.mark.filterwarnings("ignore:'C' was deprecated")
+@pytest.mark.slow
 def test_a_grid_search_in_two_processes_agrees_with_scikit_learn():
     def search(pca, classifier, n_jobs):
         pipeline = make_pipeline(StandardScaler(), pca, classifier)
