@@ -26,7 +26,7 @@ from ...linear_model._targets import (
     number_labels,
     weigh,
 )
-from .loss import BlockLoss, Recipe
+from .loss import BlockLoss, Recipe, renumbered
 from .models import checked, for_workers
 from .row_blocks import RowBlocks
 from .survey import USEFUL_ROWS_PER_UNKNOWN, Survey, survey
@@ -80,7 +80,7 @@ class BlockProblem(LabelledProblem):
         assert rows.weights is not None
         marks = np.rec.fromarrays([rows.labels, rows.weights], [("label", "i4"), ("weight", "f8")])
         blocks = RowBlocks(self.X.X, self.X.companions[0], np.asarray(marks))
-        least = rows.weights.min(initial=np.inf, where=rows.weights > 0)
+        least = rows.smallest_weight()
         survey = self.survey._replace(class_totals=rows.class_totals, smallest_weight=least)
         recipe = self.recipe._replace(
             labeller=partial(_label_marked, self.classes), class_factors=np.ones(len(self.classes))
@@ -136,13 +136,13 @@ def _label(y: Any, sample_weight: Any, n_rows: int) -> tuple[np.ndarray, Rows]:
 
 def _targets(classes: np.ndarray, X: Any, y: Any, sample_weight: Any) -> list[tuple]:
     found, (labels, weights, _) = _label(y, sample_weight, X.shape[0])
-    return [(np.searchsorted(classes, found).astype(np.int32)[labels], weights)]
+    return [(renumbered(labels, found, classes), weights)]
 
 
 def _label_marked(classes: np.ndarray, y: Any, marks: Any, n_rows: int) -> tuple[np.ndarray, Rows]:
     """Weights that were dealt out by position, each with the label that its row had then."""
     found, rows = _label(y, marks["weight"], n_rows)
-    if (np.searchsorted(classes, found)[rows.labels] != marks["label"]).any():
+    if (renumbered(rows.labels, found, classes) != marks["label"]).any():
         raise ValueError(
             "The rows of this Dask collection come in another order each time that it is computed, "
             "as after a shuffle, so they cannot be split into folds. Persist it first."

@@ -19,6 +19,13 @@ ROUND_COST, TASK_COST, TRANSFER_COST = 1e7, 1e6, 10.0
 HESSIAN_SHARE = 0.5
 
 
+def renumbered(labels: np.ndarray, found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Labels that count among the classes `found` in a block, as they count among all."""
+    if len(found) == len(classes):
+        return labels
+    return np.searchsorted(classes, found).astype(np.int32)[labels]
+
+
 class Recipe(NamedTuple):
     """How a worker makes a block's `LocalLoss`. Workers keep nothing between passes."""
 
@@ -31,8 +38,7 @@ class Recipe(NamedTuple):
 
     def loss(self, X: Any, y: Any, sample_weight: Any) -> LocalLoss:
         found, (labels, weights, _) = self.labeller(y, sample_weight, X.shape[0])
-        if len(found) < len(self.classes):
-            labels = np.searchsorted(self.classes, found).astype(np.int32)[labels]
+        labels = renumbered(labels, found, self.classes)
         if (self.class_factors != 1).any():
             by_row = self.class_factors[labels]
             weights = by_row if weights is None else by_row * weights

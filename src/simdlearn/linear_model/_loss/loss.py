@@ -145,6 +145,11 @@ class Rows(NamedTuple):
         totals = np.bincount(self.labels, summed, len(self.class_totals))
         return Rows(self.labels, weights, totals.astype(np.float64))
 
+    def smallest_weight(self) -> float:
+        """Of the positive ones."""
+        weights = self.weights
+        return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
+
     def subset(self, index: slice | np.ndarray) -> "Rows":
         weights = None if self.weights is None else np.ascontiguousarray(self.weights[..., index])
         labels = np.ascontiguousarray(self.labels[index])
@@ -194,8 +199,7 @@ class LocalLoss(LogisticLoss):
 
     @cached_property
     def smallest_weight(self) -> float:  # type: ignore[override]
-        weights = self.rows.weights
-        return 1.0 if weights is None else float(weights.min(initial=np.inf, where=weights > 0))
+        return self.rows.smallest_weight()
 
     def evaluate(self, coef: np.ndarray, moments: bool, rough: bool = False) -> Evaluation:
         self._last_was_rough = rough  # a Hessian need be no better than the gradient

@@ -57,6 +57,10 @@ def evaluate(
     loss: LogisticLoss, penalty: Penalty, coef: np.ndarray, moments: bool, rough: bool = False
 ) -> Point:
     sums = loss.evaluate_roughly(coef, moments) if rough else loss.evaluate(coef, moments)
+    return penalised(penalty, coef, sums, rough)
+
+
+def penalised(penalty: Penalty, coef: np.ndarray, sums: Evaluation, rough: bool) -> Point:
     value, gradient = sums.loss + penalty.value(coef), sums.gradient + penalty.l2 * coef
     return Point(coef, value, gradient, sums, rough)
 

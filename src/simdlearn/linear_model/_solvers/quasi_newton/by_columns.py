@@ -11,7 +11,7 @@ import numpy as np
 from ..._loss.loss import LocalLoss, LogisticLoss
 from ..l1.lasso import Effort
 from ..l1.slopes import least_slopes
-from ..objective import Penalty, Point, Progress, Trace, evaluate
+from ..objective import Penalty, Point, Progress, Trace, evaluate, penalised
 from .column_model import ColumnModel, Precision
 from .curvature import reciprocal
 from .descent import descend
@@ -139,15 +139,9 @@ def _along_stronger_penalties(planner: ColumnPlanner, penalty: Penalty, point: P
     factor = (np.abs(point.gradient).max(axis=0) * reciprocal(penalty.l1)).max()
     while PATH_RATIO**-0.5 < (factor := PATH_RATIO * factor) < np.inf and planner.has_room(point):
         stronger, l1 = penalty.scaled(factor), penalty.l1 * factor
-        point = _under(stronger, point)
+        point = penalised(stronger, point.coef, point.sums, point.rough)
         step, slope = proximal_step(point, l1, planner.build(stronger, point), Secants(1))
         if slope < 0:
             probe = partial(planner.probe, stronger, False, point.rough)
             point = search_line(probe, l1, point, step, slope, 1, False) or point
-    return _under(penalty, point)
-
-
-def _under(penalty: Penalty, point: Point) -> Point:
-    coef, sums = point.coef, point.sums
-    value, gradient = sums.loss + penalty.value(coef), sums.gradient + penalty.l2 * coef
-    return Point(coef, value, gradient, sums, point.rough)
+    return penalised(penalty, point.coef, point.sums, point.rough)

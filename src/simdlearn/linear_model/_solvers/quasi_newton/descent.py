@@ -71,13 +71,10 @@ def descend(
         refresh = planner.is_due(steps_left, shrinkage > FAST, curvature.damped)
         if refresh:
             planner.announce(1)
-        if point.rough and _is_lost_in_noise(gaps):
-            point = planner.probe(penalty, refresh, False, point.coef)
-            continue
         probe = partial(planner.probe, penalty, refresh and planner.uses_moments, point.rough)
         steep = 0.9 if secants else 0.3
         found = None
-        if slope < 0:
+        if slope < 0 and not (point.rough and _is_lost_in_noise(gaps)):
             found = search_line(probe, l1, point, step, slope, steep, planner.sturdy)
         if found is None and point.rough:
             point = planner.probe(penalty, refresh, False, point.coef)
